@@ -1,0 +1,29 @@
+"""An onboard search agent for drones. The public names load on first use, to start quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from geoexplorer_ros.agent import Agent
+    from geoexplorer_ros.errors import GeoExplorerError
+    from geoexplorer_ros.search.goal import Goal
+    from geoexplorer_ros.search.grid import Grid
+    from geoexplorer_ros.search.loop import Search, Step
+
+__version__ = "0.1.0"
+__all__ = ["Agent", "GeoExplorerError", "Goal", "Grid", "Search", "Step"]
+
+_HOMES = {
+    "Agent": "agent",
+    "GeoExplorerError": "errors",
+    "Goal": "search.goal",
+    "Grid": "search.grid",
+    "Search": "search.loop",
+    "Step": "search.loop",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

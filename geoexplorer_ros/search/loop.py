@@ -1,0 +1,141 @@
+"""The step loop: from a tile to a move."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+
+from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.inference.networks import Networks
+from geoexplorer_ros.pictures import PictureSource
+from geoexplorer_ros.search.belief import Belief
+from geoexplorer_ros.search.evidence import Evidence, Floats
+from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.grid import MOVES, Cell, Grid, Position, moved, whole_number
+from geoexplorer_ros.search.guard import Guard
+from geoexplorer_ros.search.sight import Sight
+from geoexplorer_ros.search.situation import Situation
+from geoexplorer_ros.search.verifier import Candidate, StopRule, Verifier
+
+MAX_BUDGET = 10**9
+_ONLY = np.array([0])  # this search's index in its batch of one
+
+
+@dataclass(frozen=True)
+class Step:
+    """What the agent makes of the tiles so far."""
+
+    cell: Cell  # where the tile was seen
+    move: str | None  # one of MOVES; None once the search is over
+    found: bool
+    position: Position  # the best estimate, whether found or not
+    confidence: float  # that the goal is within half a cell of `position`
+    belief: Floats = field(repr=False, compare=False)  # by cell, if the goal is in the area
+    absent: float  # the probability that it is not
+    candidates: tuple[Candidate, ...] = ()  # once the search is over: the best places seen
+    curiosity: float = 0.0  # the policy's error in predicting this tile
+    overruled: bool = False  # the guard did not allow the policy's first choice
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Departures from the agent that flies, for baselines and ablations."""
+
+    pilot: Callable[[Situation], Floats] | None = None  # scores the moves, in the policy's place
+    guarded: bool = True
+
+
+class Search:
+    """One search. Give `observe` the tile of `cell`, fly the move, and repeat."""
+
+    def __init__(
+        self,
+        networks: Networks,
+        rule: StopRule,
+        variant: Variant,
+        goal: Goal,
+        grid: Grid,
+        start: Cell,
+        budget: int,
+        prior: npt.ArrayLike | None,
+    ) -> None:
+        self.grid, self.cell = grid, grid.cell("start", start)
+        self.moves_left = whole_number("budget", budget, 0, MAX_BUDGET)
+        self.over = False
+        if not grid.open[self.cell]:
+            raise InputError(f"start {self.cell} is a barred cell; start in an open one")
+        weights = prior_weights(prior, grid)
+        self._sight = Sight(networks, goal)
+        share = np.array([self._sight.aligned_share])
+        self._belief, before = (Belief(weights[None], share) for _ in range(2))
+        self._networks, self._variant = networks, variant
+        self._seen = np.zeros(grid.shape, bool)
+        self._looks: dict[Cell, Evidence] = {}
+        self._verifier = Verifier(self._belief, before, grid, self._seen, rule)
+        self._guard = Guard(grid)
+        self._cache = networks.empty_cache()
+        self._last_move: int | None = None
+
+    def observe(self, tile: PictureSource) -> Step:
+        """Take in the north-up RGB picture of the current cell."""
+        if self.over:
+            raise InputError("the search is over; begin another with Agent.search")
+        cell = self.cell
+        features, evidence, sighting = self._sight.look(tile)
+        self._update_belief(evidence)
+        self._verifier.note(cell, sighting)
+        self._guard.visit(cell)
+
+        layers, log_odds = self._belief.layers(_ONLY)
+        belief, odds = layers[0].sum(0), float(log_odds[0])
+        best, absent = self._verifier.best(belief, odds), float(np.exp(-np.logaddexp(0, odds)))
+        final = self.moves_left == 0 or self._guard.exhausted
+        found = self._verifier.is_found(best, final)
+        estimate = found, best.position, best.probability, belief, absent
+        if found or final:
+            self.over = True
+            return Step(cell, None, *estimate, self._verifier.candidates(belief, odds))
+
+        scores, curiosity = self._score_moves(features, layers)
+        options = sorted(self.grid.neighbours(cell), key=lambda option: -scores[option[0]])
+        move = self._guard.choose(cell, options) if self._variant.guarded else options[0][0]
+        self.cell, self._last_move = moved(cell, MOVES[move]), move
+        self.moves_left -= 1
+        return Step(cell, MOVES[move], *estimate, (), curiosity, move != options[0][0])
+
+    def _update_belief(self, evidence: Evidence) -> None:
+        """A second look at a cell replaces the first: it is not independent evidence."""
+        change = evidence
+        if earlier := self._looks.get(self.cell):
+            change = Evidence(*(new - old for new, old in zip(evidence, earlier, strict=True)))
+        self._belief.add(_ONLY, np.array([self.cell]), change)
+        self._looks[self.cell], self._seen[self.cell] = evidence, True
+
+    def _score_moves(self, features: Floats, layers: Floats) -> tuple[Floats, float]:
+        situation = Situation(
+            layers, self.grid.open[None], self._seen[None], np.array([self.cell]), self.moves_left
+        )
+        if self._variant.pilot is not None:
+            return self._variant.pilot(situation)[0], 0.0
+        goal = self._sight.goal_features[:1]
+        scores, curiosity, self._cache = self._networks.step_policy(
+            goal, self._last_move, features, situation.observation(), self._cache
+        )
+        return scores, curiosity
+
+
+def prior_weights(prior: npt.ArrayLike | None, grid: Grid) -> np.ndarray:
+    try:
+        weights = np.ones(grid.shape) if prior is None else np.asarray(prior, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"the prior is not an array of numbers; give {grid.shape} weights"
+        ) from None
+    if weights.shape != grid.shape:
+        raise InputError(f"the prior has shape {weights.shape}; give the grid's, {grid.shape}")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise InputError("the prior has a negative, infinite or NaN weight; give weights from 0 up")
+    if not weights[grid.open].any():
+        raise InputError("the prior is zero on every open cell; give some weight to at least one")
+    return weights * grid.open

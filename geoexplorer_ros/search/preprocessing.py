@@ -1,0 +1,59 @@
+"""Tiles and goal pictures as the encoder takes them: north-up RGBA squares of one cell."""
+
+import cv2
+import numpy as np
+
+from geoexplorer_ros.pictures import Picture
+from geoexplorer_ros.search.footprint import Footprint
+from geoexplorer_ros.search.goal import Goal
+
+SCALES = (1.0, 0.88, 1.13)  # a goal picture's scale is only known roughly
+HEADINGS = 24  # guesses at an unknown heading
+
+
+def resize(picture: Picture, width_px: int, height_px: int) -> Picture:
+    method = cv2.INTER_CUBIC if width_px > picture.shape[1] else cv2.INTER_AREA
+    return np.asarray(cv2.resize(picture, (width_px, height_px), interpolation=method), np.uint8)
+
+
+def tile_view(tile: Picture, tile_px: int) -> Picture:
+    return np.asarray(cv2.cvtColor(resize(tile, tile_px, tile_px), cv2.COLOR_RGB2RGBA), np.uint8)
+
+
+def scaled_goal(goal: Goal, cell_px: int) -> Picture:
+    """The middle of the goal picture, at most two cells a side, at `cell_px` a cell."""
+    height, width = goal.picture.shape[:2]
+    given_px = width / goal.width_cells
+    top, left = (max(int(side / 2 - given_px - 2), 0) for side in (height, width))
+    middle = goal.picture[top : height - top, left : width - left]
+    height, width = (max(round(side * cell_px / given_px), 1) for side in middle.shape[:2])
+    return resize(middle, width, height)
+
+
+def guesses(goal: Goal) -> list[tuple[float, float]]:
+    """The (heading_deg, scale) pairs under which the goal is tried. The first is as given."""
+    unknown = goal.heading_deg is None
+    headings = [i * 360 / HEADINGS for i in range(HEADINGS)] if unknown else [goal.heading_deg]
+    return [(heading or 0.0, scale) for heading in headings for scale in SCALES]
+
+
+def north_up_cell(scaled: Picture, cell_px: int, guess: tuple[float, float]) -> Footprint:
+    """Where in a scaled goal picture a north-up cell with the same centre lies, under `guess`."""
+    heading_deg, scale = guess
+    row, col = (side / 2 / cell_px for side in scaled.shape[:2])
+    return Footprint(row, col, scale, -heading_deg)
+
+
+def goal_views(goal: Goal, tile_px: int) -> list[Picture]:
+    """The goal as a tile would show it under each guess, with alpha zero outside the picture."""
+    cell_px = 2 * tile_px  # turned at twice the size, so that the turn does not blur it
+    scaled = scaled_goal(goal, cell_px)
+    opaque, size = np.full(scaled.shape[:2], 255, np.uint8), (cell_px, cell_px)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    views = []
+    for guess in guesses(goal):
+        matrix = north_up_cell(scaled, cell_px, guess).view_to_scene(cell_px, cell_px)
+        rgb = cv2.warpAffine(scaled, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        alpha = cv2.warpAffine(opaque, matrix, size, flags=flags)
+        views.append(resize(np.dstack([rgb, alpha]), tile_px, tile_px))
+    return views

@@ -1,0 +1,65 @@
+"""The package's metadata. A [project] table in pyproject.toml would break `colcon build`."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "geoexplorer_ros"
+TRAIN = [
+    "accelerate>=1.0",
+    "pydantic>=2.5",
+    "pyyaml>=5.4",
+    "safetensors>=0.4",
+    "tensorboard>=2.15",
+    "torch>=2.9",
+    "transformers>=4.57",
+]
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="An onboard search agent for drones: GeoExplorer as a ROS 2 node",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=[
+        *find_packages(include=[f"{NAME}*"]),
+        *find_packages("training", include=["geoexplorer_training*"]),
+        *find_packages("export"),
+        "geoexplorer_training.configs",
+    ],
+    package_dir={
+        "geoexplorer_training": "training/geoexplorer_training",
+        "geoexplorer_training.configs": "training/configs",
+        "geoexplorer_export": "export/geoexplorer_export",
+    },
+    package_data={NAME: ["py.typed", "bundle/*"], "geoexplorer_training.configs": ["*.yaml"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/config", glob("config/*")),
+    ],
+    install_requires=[
+        "matplotlib>=3.5",
+        "numpy>=1.21",
+        "onnxruntime>=1.17",
+        "opencv-python-headless>=4.5",
+        "pillow>=10.1",
+        "pillow-heif>=0.15",
+        "rich>=11",
+    ],
+    extras_require={
+        "train": TRAIN,
+        "export": [*TRAIN, "onnx>=1.17", "onnxscript>=0.5"],
+        "gpu": ["onnxruntime-gpu", "tensorrt"],
+        "test": ["hypothesis", "pytest<9"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"geoexplorer = {NAME}.cli.main:main",
+            f"geoexplorer_agent = {NAME}.nodes.agent:main",
+            f"geoexplorer_simulator = {NAME}.nodes.simulator:main",
+        ]
+    },
+    zip_safe=False,
+)
