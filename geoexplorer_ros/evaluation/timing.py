@@ -1,0 +1,77 @@
+"""Times the agent through its public API, and measures its memory in a process of its own."""
+
+import resource
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.pictures import Picture
+from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.grid import Grid
+from geoexplorer_ros.sim.areas import Area, synthetic_area
+from geoexplorer_ros.sim.episodes import Episode, draw_episodes
+
+LONG_SEARCH_MOVES = 1000
+
+
+def time_agent(bundle: Path | None, areas: Sequence[Area], episodes: int) -> dict[str, float]:
+    """Mean milliseconds. A step is all of Search.observe, from the 300 px tile to the move."""
+    began = time.perf_counter()
+    agent = Agent.load(bundle)
+    times = {"load": time.perf_counter() - began}
+    for label, heading_deg in (("known", 0.0), ("unknown", None)):
+        starts, steps = [], []
+        for episode in draw_episodes(areas, "field", Grid(5, 5), 10, episodes, seed=0):
+            goal = Goal.aerial(episode.goal.picture, heading_deg)
+            start, *rest = _time_search(agent, replace(episode, goal=goal))
+            starts.append(start)
+            steps += rest
+        times[f"goal, heading {label}"] = float(np.mean(starts))
+        times[f"step, heading {label}"] = float(np.mean(steps))
+
+    # A search that cannot end early: the goal is blank. Its tiles are those of a 5x5 area.
+    blank = Goal.aerial(np.full((300, 300, 3), 128, np.uint8))
+    search = agent.search(blank, Grid(64, 64), (32, 32), LONG_SEARCH_MOVES)
+    tiles, steps = sample_tiles(areas), []
+    while not search.over:
+        began = time.perf_counter()
+        search.observe(tiles[len(steps) % len(tiles)])
+        steps.append(time.perf_counter() - began)
+    times["step on 64x64, first 100"] = float(np.mean(steps[:100]))
+    times[f"step on 64x64, last 100 of {len(steps) - 1}"] = float(np.mean(steps[-100:]))
+    return {name: 1000 * seconds for name, seconds in times.items()}
+
+
+def sample_tiles(areas: Sequence[Area]) -> list[Picture]:
+    episode = next(draw_episodes(areas, "uniform", Grid(5, 5), 10, 1, seed=0))
+    return [episode.tile((row, col), 0) for row in range(5) for col in range(5)]
+
+
+def peak_memory_mb(bundle: Path | None) -> float:
+    """Of a fresh process that loads the agent and searches the synthetic area."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(_search_and_measure, bundle).result()
+
+
+def _search_and_measure(bundle: Path | None) -> float:
+    episode = next(draw_episodes([synthetic_area(0)], "field", Grid(5, 5), 10, 1, seed=0))
+    list(_time_search(Agent.load(bundle), episode))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _time_search(agent: Agent, episode: Episode) -> Iterator[float]:
+    """The seconds to begin the search, then those of each step."""
+    began = time.perf_counter()
+    search = agent.search(episode.goal, episode.grid, episode.start, episode.budget)
+    yield time.perf_counter() - began
+    while not search.over:
+        tile = episode.tile(search.cell, episode.budget - search.moves_left)
+        began = time.perf_counter()
+        search.observe(tile)
+        yield time.perf_counter() - began

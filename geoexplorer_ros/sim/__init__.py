@@ -1,0 +1,1 @@
+"""The replayed world: areas, their views and missions over them."""

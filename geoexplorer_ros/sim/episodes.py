@@ -1,0 +1,166 @@
+"""Episodes under the three protocols: a goal, a start, a camera, and the truth to score against."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import groupby
+from typing import Literal, get_args
+
+import numpy as np
+
+from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.pictures import Picture
+from geoexplorer_ros.search.footprint import Footprint
+from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.grid import Cell, Grid, Position
+from geoexplorer_ros.sim.areas import Area, Scene, synthetic_area
+from geoexplorer_ros.sim.views import cut, disturb, relight
+
+Protocol = Literal["paper", "uniform", "field"]
+PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
+ABSENT_SHARE = 0.2
+TOLERANCE_CELLS = 0.5
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An agent is given `goal`, `grid`, `start`, `budget`, `prior` and the tiles, and no more."""
+
+    protocol: Protocol
+    scene: Scene
+    grid: Grid
+    goal: Goal
+    start: Cell
+    budget: int
+    prior: np.ndarray | None
+    truth: Position | None  # None if the goal is elsewhere
+    camera_seed: int
+    scored: bool = True  # false for a user's own goal picture, whose place is not known
+
+    @property
+    def goal_cell(self) -> Cell | None:
+        return None if self.truth is None else (int(self.truth[0]), int(self.truth[1]))
+
+    def tile(self, cell: Cell, step: int) -> Picture:
+        """What the camera shows over `cell` after `step` moves."""
+        size = self.scene.cell_px
+        if self.protocol != "field":
+            return _crop(self.scene.flown, cell, size)
+        rng = np.random.default_rng([self.camera_seed, step])
+        footprint = disturb(Footprint(cell[0] + 0.5, cell[1] + 0.5), rng)
+        return cut(self.scene.flown, footprint, size, size)
+
+    def error_cells(self, position: Position) -> float:
+        return math.inf if self.truth is None else math.dist(position, self.truth)
+
+
+def draw_episodes(
+    areas: Sequence[Area], protocol: Protocol, grid: Grid, budget: int, count: int, seed: int
+) -> Iterator[Episode]:
+    """`count` episodes, spread evenly over the areas, one area after another."""
+    if grid.open.sum() < 2:
+        raise InputError("the grid has fewer than two open cells; give a larger one")
+    if protocol == "paper" and areas[0].goal_cell is not None:
+        yield from _shifted_window_episodes(areas, grid, budget, seed)
+        return
+    for index, numbers in groupby(range(count), lambda n: n * len(areas) // max(count, len(areas))):
+        scene = Scene.of(areas[index], grid.shape)
+        elsewhere = areas[(index + len(areas) // 2) % len(areas)]
+        elsewhere = elsewhere if len(areas) > 1 else synthetic_area(seed + 1)
+        other = cache(partial(Scene.of, elsewhere, grid.shape))
+        for number in numbers:
+            rng = np.random.default_rng([seed, number])
+            if protocol == "field":
+                yield _field_episode(scene, other, grid, budget, rng)
+                continue
+            distances = paper_distances(grid.shape)
+            distance = distances[number % len(distances)] if protocol == "paper" else None
+            start, cell = draw_pair(grid.shape, distance, rng)
+            while not (grid.open[start] and grid.open[cell]):
+                start, cell = draw_pair(grid.shape, None, rng)
+            yield cell_episode(protocol, scene, grid, budget, start, cell)
+
+
+def cell_episode(
+    protocol: Protocol, scene: Scene, grid: Grid, budget: int, start: Cell, cell: Cell
+) -> Episode:
+    """An episode whose goal is the picture of `cell`."""
+    goal = Goal.aerial(_crop(scene.goal_source, cell, scene.cell_px), heading_deg=0.0)
+    prior = paper_prior(grid.shape, start) if protocol == "paper" else None
+    truth = (cell[0] + 0.5, cell[1] + 0.5)
+    return Episode(protocol, scene, grid, goal, start, budget, prior, truth, camera_seed=0)
+
+
+def draw_pair(
+    shape: tuple[int, int], distance: int | None, rng: np.random.Generator
+) -> tuple[Cell, Cell]:
+    """A start and a goal cell, uniformly among the pairs at `distance`, or at any but zero."""
+    pairs = _pairs(shape, distance)
+    start, goal = divmod(int(pairs[rng.integers(len(pairs))]), shape[0] * shape[1])
+    return divmod(start, shape[1]), divmod(goal, shape[1])
+
+
+def paper_distances(shape: tuple[int, int]) -> range:
+    """The five largest distances between two cells."""
+    longest = shape[0] + shape[1] - 2
+    return range(max(longest - 4, 1), longest + 1)
+
+
+def paper_prior(shape: tuple[int, int], start: Cell, distances: range | None = None) -> np.ndarray:
+    """The chance of this start together with each goal cell, when each distance is as likely."""
+    distances = distances or paper_distances(shape)
+    away = _distances(shape)[start[0] * shape[1] + start[1]].reshape(shape)
+    return np.mean([(away == d) / len(_pairs(shape, d)) for d in distances], 0)
+
+
+def _shifted_window_episodes(
+    areas: Sequence[Area], grid: Grid, budget: int, seed: int
+) -> Iterator[Episode]:
+    """SwissView's Monuments protocol: each picture's own goal, from one start at each distance."""
+    if grid.shape != (5, 5):
+        raise InputError(
+            f"this dataset's goals are cells of a 5x5 grid; use that, not {grid.shape}"
+        )
+    rng, away = np.random.default_rng(seed), _distances(grid.shape)
+    at_distance = [away == distance for distance in paper_distances(grid.shape)]  # [start, goal]
+    chances = np.mean([at / at.sum(0).clip(1) / at.any(0).sum() for at in at_distance], 0)
+    for area in areas:
+        scene, cell = Scene.of(area, grid.shape), area.goal_cell
+        assert cell is not None
+        for at in at_distance:
+            if len(starts := np.flatnonzero(at[cell[0] * grid.cols + cell[1]])):
+                start = int(rng.choice(starts))
+                episode = cell_episode("paper", scene, grid, budget, divmod(start, grid.cols), cell)
+                yield replace(episode, prior=chances[start].reshape(grid.shape))
+
+
+def _field_episode(
+    scene: Scene, other: Callable[[], Scene], grid: Grid, budget: int, rng: np.random.Generator
+) -> Episode:
+    present, one_date = rng.random() >= ABSENT_SHARE, scene.earlier is None
+    row, col = rng.uniform(0.5, np.array(grid.shape) - 0.5).tolist()
+    footprint = Footprint(row, col, rng.uniform(0.85, 1.2), rng.uniform(0, 360) * one_date)
+    source = (scene if present else other()).goal_source
+    picture = relight(cut(source, footprint, scene.cell_px, scene.cell_px), rng)
+    goal = Goal.aerial(picture, heading_deg=None if one_date else 0.0)
+    start = divmod(int(rng.choice(np.flatnonzero(grid.open))), grid.cols)
+    truth = (row, col) if present else None
+    return Episode("field", scene, grid, goal, start, budget, None, truth, int(rng.integers(2**62)))
+
+
+def _crop(picture: Picture, cell: Cell, size: int) -> Picture:
+    return picture[cell[0] * size : (cell[0] + 1) * size, cell[1] * size : (cell[1] + 1) * size]
+
+
+@cache
+def _distances(shape: tuple[int, int]) -> np.ndarray:
+    rows, cols = np.indices(shape, np.int8).reshape(2, -1)
+    return np.abs(rows[:, None] - rows) + np.abs(cols[:, None] - cols)
+
+
+@cache
+def _pairs(shape: tuple[int, int], distance: int | None) -> np.ndarray:
+    return np.flatnonzero(
+        _distances(shape) > 0 if distance is None else _distances(shape) == distance
+    )

@@ -1,0 +1,89 @@
+"""Flying an episode through the public API, and scoring how it ended."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.search.grid import MOVES, OFFSETS, Cell, Position
+from geoexplorer_ros.search.loop import Step
+from geoexplorer_ros.sim.episodes import TOLERANCE_CELLS, Episode
+
+
+@dataclass(frozen=True)
+class Outcome:
+    episode: Episode
+    path: Sequence[Cell]
+    found: bool
+    position: Position
+    confidence: float
+
+    @classmethod
+    def blind(cls, episode: Episode, route: Sequence[Cell]) -> "Outcome":
+        """Of a route that was flown without finding anything."""
+        return cls(episode, route, False, (route[-1][0] + 0.5, route[-1][1] + 0.5), 0.0)
+
+    @property
+    def moves(self) -> list[str]:
+        return [MOVES[OFFSETS.index((b[0] - a[0], b[1] - a[1]))] for a, b in pairwise(self.path)]
+
+    @property
+    def located(self) -> bool:
+        return self.found and self.episode.error_cells(self.position) <= TOLERANCE_CELLS
+
+    @property
+    def false_find(self) -> bool:
+        return self.found and not self.located
+
+    @property
+    def success(self) -> bool | None:
+        """By the episode's protocol; None where there is no goal to reach, or none known."""
+        if self.episode.truth is None:
+            return None
+        return (
+            self.located
+            if self.episode.protocol == "field"
+            else self.episode.goal_cell in self.path
+        )
+
+    def describe(self) -> str:
+        row, col = self.position
+        text = (
+            f"{'found' if self.found else 'not found; the best guess is'} at row {row:.2f}, "
+            f"column {col:.2f} (confidence {self.confidence:.2f}) after {len(self.path) - 1} moves"
+        )
+        if not self.episode.scored:
+            return text
+        if self.episode.truth is None:
+            return f"{text}: {'wrong' if self.found else 'right'}, the goal is in another area"
+        error = self.episode.error_cells(self.position)
+        return (
+            f"{text}: {'success' if self.success else 'failure'}, {error:.2f} cells from the goal"
+        )
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "area": self.episode.scene.name,
+            "start": self.path[0],
+            "moves": self.moves,
+            "found": self.found,
+            "position": self.position,
+            "confidence": self.confidence,
+            "truth": self.episode.truth,
+            "success": self.success,
+            "false_find": self.false_find if self.episode.scored else None,
+        }
+
+
+def fly(agent: Agent, episode: Episode) -> Iterator[Step]:
+    search = agent.search(episode.goal, episode.grid, episode.start, episode.budget, episode.prior)
+    while not search.over:
+        yield search.observe(episode.tile(search.cell, episode.budget - search.moves_left))
+
+
+def outcome_of(episode: Episode, steps: Sequence[Step]) -> Outcome:
+    last = steps[-1]
+    return Outcome(
+        episode, [step.cell for step in steps], last.found, last.position, last.confidence
+    )
