@@ -1,0 +1,122 @@
+"""From a run's checkpoints to a bundle. Nothing is written unless it agrees with PyTorch."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+
+from geoexplorer_export.graphs import TorchBackend, to_onnx
+from geoexplorer_export.parity import Parity, ParityError, Recorder, compare
+from geoexplorer_export.quantise import quantise
+from geoexplorer_ros import __version__
+from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.inference.bundle import FORMAT_VERSION, MANIFEST
+from geoexplorer_ros.inference.networks import GRAPHS, Networks
+from geoexplorer_ros.search.grid import Grid
+from geoexplorer_ros.search.verifier import StopRule
+from geoexplorer_ros.sim.areas import Area
+from geoexplorer_ros.sim.episodes import Episode, draw_episodes
+from geoexplorer_ros.sim.outcome import fly
+from geoexplorer_training import checkpoints
+from geoexplorer_training.pipeline import STAGES, load_models
+
+# The evidence graphs are mostly products of features with each other, and have few weights.
+INT8_GRAPHS = ("encoder", "policy")
+CALIBRATION_SAMPLES = 400
+STOP_RULE = StopRule(early=0.95, final=0.7)  # chosen on validation areas; see docs/results.md
+
+
+def export_bundle(
+    run: Path,
+    folder: Path,
+    areas: Sequence[Area],
+    int8: bool = True,
+    rule: StopRule = STOP_RULE,
+    episodes: int = 60,
+) -> Parity:
+    """Calibrate on `episodes` searches over `areas`, and check parity on as many others."""
+    _refuse_to_overwrite(folder)
+    backend = TorchBackend(*load_models(run))
+    reference = Agent(Networks(backend, backend.tile_px, backend.cache_shape), rule)
+    recorder = Recorder(backend)
+    for episode in _episodes(areas, episodes, seed=0):
+        list(fly(Agent(Networks(recorder, backend.tile_px, backend.cache_shape), rule), episode))
+
+    models = {name: to_onnx(graph) for name, graph in backend.graphs.items()}
+    quantised = INT8_GRAPHS if int8 else ()
+    for name in quantised:
+        samples = recorder.inputs[name]
+        models[name] = quantise(models[name], samples[:: len(samples) // CALIBRATION_SAMPLES + 1])
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "preprocessing": {"tile_px": backend.tile_px, "pixels": "RGBA, 0 to 255, north-up"},
+        "cache_shape": backend.cache_shape,
+        "stop": asdict(rule),
+        "graphs": {
+            name: {"weights": "int8" if name in quantised else "float32"} for name in GRAPHS
+        },
+        "provenance": _provenance(run),
+    }
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
+        staged = Path(scratch, "new")
+        _write(staged, models, manifest)
+        parity = compare(reference, Agent.load(staged), _episodes(areas, episodes, seed=1))
+        if not parity.holds:
+            remedy = "try --float32" if int8 else "check the versions of torch and onnxruntime"
+            raise ParityError(f"only {parity}, so no bundle was written; {remedy}")
+        _write(staged, models, {**manifest, "parity": asdict(parity)})
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        staged.rename(folder)
+    return parity
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    ours = {MANIFEST, *(f"{name}.onnx" for name in GRAPHS)}
+    if folder.exists() and not (folder.is_dir() and {p.name for p in folder.iterdir()} <= ours):
+        raise InputError(f"{folder} holds something other than a bundle; give a new folder")
+
+
+def _episodes(areas: Sequence[Area], count: int, seed: int) -> list[Episode]:
+    some, grid = areas[:: len(areas) // 20 + 1], Grid(5, 5)
+    return [
+        *draw_episodes(some, "uniform", grid, 10, count - count // 4, seed),
+        *draw_episodes(some, "field", grid, 10, count // 4 or 1, seed),
+    ]
+
+
+def _write(folder: Path, models: Mapping[str, onnx.ModelProto], manifest: dict[str, Any]) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, model in models.items():
+        content = model.SerializeToString()
+        (folder / f"{name}.onnx").write_bytes(content)
+        manifest["graphs"][name]["sha256"] = hashlib.sha256(content).hexdigest()
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
+
+
+def _provenance(run: Path) -> dict[str, Any]:
+    stages = {}
+    for stage in STAGES:
+        if (path := run / f"{stage}.safetensors").exists():
+            header = checkpoints.load(path)[1]
+            checksum = hashlib.sha256(path.read_bytes()).hexdigest()
+            stages[stage] = {
+                "sha256": checksum,
+                "steps": header["steps"],
+                "seconds": header["seconds"],
+            }
+    return {
+        "geoexplorer_ros": __version__,
+        "torch": torch.__version__,
+        "images": header["images"],
+        "checkpoints": stages,
+        "recipe": header["recipe"],
+    }

@@ -1,0 +1,116 @@
+"""The bundle's graphs as PyTorch modules with fixed shapes, and their translation to ONNX."""
+
+import logging
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import onnx
+import onnxscript.optimizer
+import torch
+from torch import Tensor, nn
+
+from geoexplorer_ros.search.evidence import Floats
+from geoexplorer_ros.search.preprocessing import HEADINGS, SCALES
+from geoexplorer_ros.search.situation import OBSERVATION_SIZE
+from geoexplorer_training.models.perception import Perception
+from geoexplorer_training.models.policy import Policy
+
+OPSET = 18  # has a fused LayerNorm, and TensorRT 10 reads it
+IR_VERSION = 9  # the newest that ONNX Runtime 1.17 reads
+
+
+class Graph(NamedTuple):
+    module: nn.Module
+    inputs: dict[str, tuple[int, ...]]
+    outputs: tuple[str, ...]
+
+
+class TorchBackend:
+    """Runs the graphs in full precision: the reference that a bundle is compared with."""
+
+    name = "PyTorch"
+
+    def __init__(self, perception: Perception, policy: Policy) -> None:
+        self.tile_px, self.cache_shape = perception.tile_px, (1, *policy.transformer.cache_shape)
+        picture = (1, self.tile_px, self.tile_px, 4)
+        features = tuple(perception.encoder(torch.zeros(picture)).shape)
+        state = {"observation": (1, OBSERVATION_SIZE), "cache": self.cache_shape}
+
+        def evidence(guesses: int) -> Graph:
+            inputs = {"goal": (guesses, features[1]), "tile": features}
+            return Graph(
+                _MeanEvidence(perception.evidence), inputs, ("aligned", "nearby", "overlap")
+            )
+
+        self.graphs = {
+            "encoder": Graph(perception.encoder, {"picture": picture}, ("features",)),
+            "evidence_known_heading": evidence(len(SCALES)),
+            "evidence_any_heading": evidence(len(SCALES) * HEADINGS),
+            "policy": Graph(
+                _PolicyStep(policy),
+                {"goal": features, "last_move": (1, 4), "tile": features, **state},
+                ("scores", "curiosity", "next_cache"),
+            ),
+        }
+
+    def run(self, graph: str, *inputs: Floats) -> list[Floats]:
+        outputs = self.graphs[graph].module(*map(torch.from_numpy, inputs))
+        return [x.numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+def to_onnx(graph: Graph) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter's own deprecations; parity is checked after
+        program = torch.onnx.export(
+            graph.module.eval(),
+            tuple(torch.zeros(shape) for shape in graph.inputs.values()),
+            input_names=list(graph.inputs),
+            output_names=list(graph.outputs),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    # Our kernels are stored as matrices, and the exporter only folds the reshaping of small ones.
+    onnxscript.optimizer.optimize(program.model, input_size_limit=2**20, output_size_limit=2**20)
+    model = program.model_proto
+    # The exporter records stack traces, with the paths of the machine that it ran on.
+    body = model.graph
+    parts: list[Any] = [model, body, *body.node, *body.input, *body.output, *body.initializer]
+    for part in parts:
+        del part.metadata_props[:]
+    del body.value_info[:]
+    model.ir_version = IR_VERSION
+    return model
+
+
+class _MeanEvidence(nn.Module):
+    """Evidence averaged over the guesses of heading and scale. An aligned goal is the first."""
+
+    def __init__(self, head: nn.Module) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, goal: Tensor, tile: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        aligned, nearby, overlap = (part[0, :, 0] for part in self.head(goal[None], tile[None]))
+        return aligned[0], _log_mean(nearby), _log_mean(overlap)
+
+
+class _PolicyStep(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(
+        self, goal: Tensor, last_move: Tensor, tile: Tensor, observation: Tensor, cache: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        goal, tile = goal[:, : self.policy.vector_size], tile[:, : self.policy.vector_size]
+        hidden, curiosity, cache = self.policy.step(goal, last_move, tile, observation, cache)
+        return self.policy.scores(hidden), curiosity, cache
+
+
+def _log_mean(logs: Tensor) -> Tensor:
+    peak = logs.amax(0)
+    return (logs - peak).exp().sum(0).log() + peak - math.log(logs.shape[0])

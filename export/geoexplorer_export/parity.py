@@ -1,0 +1,68 @@
+"""Does a bundle agree with PyTorch? Both are given the same tiles, and their answers compared."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.errors import GeoExplorerError
+from geoexplorer_ros.inference.networks import Backend
+from geoexplorer_ros.search.evidence import Floats
+from geoexplorer_ros.sim.episodes import Episode
+
+# Near ties flip with the smallest change, so some moves always differ.
+MIN_SAME_MOVES = 0.9
+MAX_BELIEF_DISTANCE = 0.05  # the mean total variation distance
+
+
+class ParityError(GeoExplorerError):
+    """The exported graphs do not behave as the checkpoints do."""
+
+
+@dataclass(frozen=True)
+class Parity:
+    steps: int
+    same_moves: float
+    belief_distance: float
+
+    @property
+    def holds(self) -> bool:
+        return self.same_moves >= MIN_SAME_MOVES and self.belief_distance <= MAX_BELIEF_DISTANCE
+
+    def __str__(self) -> str:
+        return (
+            f"{self.same_moves:.1%} of {self.steps} steps agree with PyTorch, "
+            f"and the beliefs differ by {self.belief_distance:.3f}"
+        )
+
+
+@dataclass
+class Recorder:
+    """A back end that keeps the inputs that it is given, for calibration."""
+
+    backend: Backend
+    name: str = "recorder"
+    inputs: dict[str, list[tuple[Floats, ...]]] = field(default_factory=lambda: defaultdict(list))
+
+    def run(self, graph: str, *inputs: Floats) -> list[Floats]:
+        self.inputs[graph].append(inputs)
+        return self.backend.run(graph, *inputs)
+
+
+def compare(reference: Agent, candidate: Agent, episodes: Sequence[Episode]) -> Parity:
+    """Fly each episode with both, up to the first step on which they differ."""
+    same, distances = [], []
+    for e in episodes:
+        searches = [
+            a.search(e.goal, e.grid, e.start, e.budget, e.prior) for a in (reference, candidate)
+        ]
+        for number in range(e.budget + 1):
+            tile = e.tile(searches[0].cell, number)
+            ours, theirs = (search.observe(tile) for search in searches)
+            same.append((ours.move, ours.found) == (theirs.move, theirs.found))
+            distances.append(np.abs(ours.belief - theirs.belief).sum() / 2)
+            if not same[-1] or ours.move is None:
+                break
+    return Parity(len(same), float(np.mean(same)), float(np.mean(distances)))

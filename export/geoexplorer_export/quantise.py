@@ -1,0 +1,70 @@
+"""Int8 quantisation for ONNX Runtime on the CPU, calibrated on the inputs of real searches."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+from onnxruntime import quantization
+
+from geoexplorer_ros.search.evidence import Floats
+
+MIN_WEIGHTS = 16_000  # smaller layers cost little, and the first and last are the most sensitive
+LAYERS = ("Conv", "Gemm", "MatMul")
+
+
+class _Samples(quantization.CalibrationDataReader):
+    def __init__(self, names: Sequence[str], samples: Sequence[Sequence[Floats]]) -> None:
+        self._feeds = (dict(zip(names, sample, strict=True)) for sample in samples)
+
+    def get_next(self) -> dict[str, Floats] | None:
+        return next(self._feeds, None)
+
+
+def quantise(model: onnx.ModelProto, samples: Sequence[Sequence[Floats]]) -> onnx.ModelProto:
+    """Convolutions get static scales from `samples`; matrix products get theirs at run time.
+
+    Weights use seven bits, since x86 processors without VNNI saturate on all eight.
+    """
+    sizes = {
+        tensor.name: onnx.numpy_helper.to_array(tensor).size for tensor in model.graph.initializer
+    }
+    large = [
+        node
+        for node in model.graph.node
+        if node.op_type in LAYERS and sizes.get(node.input[1], 0) >= MIN_WEIGHTS
+    ]
+    convolutional = sum(node.op_type == "Conv" for node in large) > len(large) / 2
+    common = {
+        "per_channel": True,
+        "reduce_range": True,
+        "weight_type": quantization.QuantType.QInt8,
+    }
+    logging.disable(logging.WARNING)  # advice to pre-process, which the exporter has done
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            onnx.save(model, source)
+            if convolutional:
+                quantization.quantize_static(
+                    source,
+                    target,
+                    _Samples([value.name for value in model.graph.input], samples),
+                    activation_type=quantization.QuantType.QUInt8,
+                    op_types_to_quantize=["Conv", "Relu"],
+                    nodes_to_quantize=_with_relus(model, large),
+                    **common,
+                )
+            else:
+                quantization.quantize_dynamic(source, target, ["MatMul"], **common)
+            return onnx.load(target)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _with_relus(model: onnx.ModelProto, layers: Sequence[onnx.NodeProto]) -> list[str]:
+    """A ReLU that follows a layer is folded into that layer's output range."""
+    outputs = {layer.output[0] for layer in layers}
+    relus = [n for n in model.graph.node if n.op_type == "Relu" and n.input[0] in outputs]
+    return [node.name for node in (*layers, *relus)]

@@ -1,0 +1,13 @@
+# Our design in a short run on 5x5 grids, as long as paper_small's: the ablation's base.
+imagery:
+  cell_px: [110, 700]
+  mosaics:
+    - name: '(?P<site>swiss)_z18_x(?P<x>\d+)_y(?P<y>\d+)'
+      unit_px: 256
+    - name: '(?P<site>pardubice)_(?P<x>-?\d+)_(?P<y>-?\d+)'
+    - name: '(?P<site>dubai_tile\d+)_r(?P<y>\d+)_c(?P<x>\d+)'
+perception: {steps: 700, bfloat16: true}
+tasks:
+  - {area_cells: 5, areas: 200, sides: [5, 5], budget: [10, 10], episodes: 144}
+dm: {steps: 200, bfloat16: true, alpha: 1}
+ce: {steps: 120, batches: 1, beta: 0.25}

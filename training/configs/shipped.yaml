@@ -1,0 +1,20 @@
+# Reproduces the shipped weights from the images that the model card lists.
+credit: >-
+  SWISSIMAGE, © swisstopo; Ortofoto ČR, ČÚZK, CC BY 4.0;
+  Dubai imagery by MBRSC and Humans in the Loop, CC0
+imagery:
+  cell_px: [110, 700]
+  mosaics:
+    - name: '(?P<site>swiss)_z18_x(?P<x>\d+)_y(?P<y>\d+)'
+      unit_px: 256
+    - name: '(?P<site>pardubice)_(?P<x>-?\d+)_(?P<y>-?\d+)'
+    - name: '(?P<site>dubai_tile\d+)_r(?P<y>\d+)_c(?P<x>\d+)'
+perception:
+  steps: 11000
+  bfloat16: true
+tasks:
+  - {area_cells: 5, areas: 900, sides: [5, 5], budget: [10, 10], episodes: 96}
+  - {area_cells: 10, areas: 70, sides: [10, 10], budget: [16, 22], episodes: 24}
+  - {area_cells: 10, areas: 70, sides: [1, 10], budget: [3, 26], episodes: 36}
+dm: {steps: 2000, bfloat16: true, alpha: 0.5}
+ce: {steps: 400, learning_rate: 5.0e-4, beta: 0.1, batches: 3}

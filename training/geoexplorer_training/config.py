@@ -1,0 +1,206 @@
+"""A training recipe: typed settings, read from YAML. The defaults are a quarter-hour run."""
+
+import difflib
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from geoexplorer_ros.errors import InputError
+
+# The recipes lie inside the package once it is installed, and beside it in a checkout.
+RECIPE_FOLDERS = (Path(__file__).parent / "configs", Path(__file__).parents[1] / "configs")
+
+
+def _ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    if pair[0] > pair[1]:
+        raise ValueError("give the smaller number first")
+    return pair
+
+
+Span = Annotated[tuple[PositiveInt, PositiveInt], AfterValidator(_ordered)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(str(key), cls.model_fields, 1, 0)[0]
+                raise ValueError(f"there is no setting {key!r}; did you mean {nearest!r}?")
+        return values
+
+
+class MosaicConfig(Settings):
+    """Images whose names match join edge to edge, which gives larger areas."""
+
+    name: str  # a regular expression for the file's stem, with the groups site, x (east), y (south)
+    unit_px: PositiveInt | None = None  # what a step in x or y is worth; by default, one image
+
+    @field_validator("name")
+    @classmethod
+    def _has_groups(cls, name: str) -> str:
+        try:
+            groups = set(re.compile(name).groupindex)
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+        if groups != {"site", "x", "y"}:
+            raise ValueError("give an expression with the named groups site, x and y")
+        return name
+
+
+class ImageryConfig(Settings):
+    cell_px: Span = (110, 800)  # a cell's side in the images, drawn log-uniformly where it fits
+    changes: bool = True  # other dates, pose errors and goals off the grid; else exact crops
+    mosaics: tuple[MosaicConfig, ...] = ()
+
+
+class Schedule(Settings):
+    steps: PositiveInt
+    learning_rate: PositiveFloat
+    muon: bool = True  # Muon for the hidden matrices; else Adam throughout
+    bfloat16: bool = False  # matrix products in bfloat16; the weights stay float32
+
+
+class PretrainedEncoder(Settings):
+    """A frozen CLIP- or SigLIP-class image tower, by hub name or folder."""
+
+    name: str
+    mean: tuple[float, float, float]
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+
+class PerceptionModel(Settings):
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (32, 48, 96, 128)
+    pretrained: PretrainedEncoder | None = None  # in place of our own encoder
+
+
+class PerceptionConfig(Schedule):
+    steps: PositiveInt = 800
+    learning_rate: PositiveFloat = 3e-3
+    scenes: PositiveInt = 3  # in a batch
+    model: PerceptionModel = PerceptionModel()
+
+
+class Task(Settings):
+    """One kind of search that the policy trains on. Sizes and budgets are drawn from the spans."""
+
+    area_cells: Annotated[int, Field(ge=2, le=16)]  # grids are cut from square areas of this side
+    areas: PositiveInt  # how many areas have their features cached
+    sides: Span
+    budget: Span
+    episodes: PositiveInt  # in a batch
+
+    @model_validator(mode="after")
+    def _fits(self) -> "Task":
+        if not 2 <= self.sides[1] <= self.area_cells:
+            raise ValueError("the longest of sides must be from 2 to area_cells")
+        return self
+
+
+class PolicyModel(Settings):
+    transformer: Literal["cached", "falcon"] = "cached"
+    layers: PositiveInt = 2
+    width: Annotated[int, Field(gt=0, multiple_of=4)] = 128
+    heads: PositiveInt = 4
+    window: Annotated[int, Field(ge=4, multiple_of=2)] = 22  # tokens; a move takes two
+    # What a state token holds besides the tile: the belief and the map; the map of seen and open
+    # cells alone; or, as published, only the aircraft's place.
+    observes: Literal["belief", "map", "place"] = "belief"
+    observer_width: PositiveInt = 256
+    actor_from_dm: bool = True  # the actor corrects DM's action scores; else it starts afresh
+
+    @model_validator(mode="after")
+    def _divisible(self) -> "PolicyModel":
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be an even multiple of heads")
+        return self
+
+
+class DmConfig(Schedule):
+    steps: PositiveInt = 300
+    learning_rate: PositiveFloat = 3e-3
+    alpha: NonNegativeFloat = 1.0  # the weight of the state loss
+    # The right moves are the belief planner's or, as published, those that near the true goal.
+    teacher: Literal["planner", "distance"] = "planner"
+    random_moves: Share = 0.12  # of the walks; the other moves are the teacher's
+    minibatches: PositiveInt = 3
+
+
+class CeConfig(Schedule):
+    steps: PositiveInt = 200
+    learning_rate: PositiveFloat = 1e-3
+    muon: bool = False
+    beta: NonNegativeFloat = 0.25  # the weight of curiosity
+    goal_reward: PositiveFloat = 2.0
+    progress_reward: NonNegativeFloat = 0.05  # gained nearer the goal, else lost; published: 1
+    gamma: Share = 0.99
+    gae_lambda: Share = 0.9
+    clip: PositiveFloat = 0.2
+    value_weight: NonNegativeFloat = 0.5
+    entropy_bonus: NonNegativeFloat = 0.01
+    epochs: PositiveInt = 4
+    batches: PositiveInt = 2  # of each task, for one update
+
+
+class Recipe(Settings):
+    seed: NonNegativeInt = 0
+    save_every_s: NonNegativeFloat = 60
+    credit: str = ""  # for the images; it goes into the bundle's manifest
+    imagery: ImageryConfig = ImageryConfig()
+    perception: PerceptionConfig = PerceptionConfig()
+    tasks: Annotated[tuple[Task, ...], Field(min_length=1)] = (
+        Task(area_cells=5, areas=200, sides=(5, 5), budget=(10, 10), episodes=144),
+        Task(area_cells=10, areas=20, sides=(1, 10), budget=(4, 24), episodes=48),
+    )
+    policy: PolicyModel = PolicyModel()
+    dm: DmConfig = DmConfig()
+    ce: CeConfig = CeConfig()
+
+    def basis_of(self, stage: str) -> dict[str, Any]:
+        """The settings that the checkpoint of `stage` depends on."""
+        later = {"perception": {"tasks", "policy", "dm", "ce"}, "dm": {"ce"}, "ce": set()}[stage]
+        return self.model_dump(mode="json", exclude={"save_every_s", "credit", *later})
+
+    def digest(self, stage: str) -> str:
+        return f"{stage}-{hashlib.sha256(repr(self.basis_of(stage)).encode()).hexdigest()[:10]}"
+
+
+def read_recipe(source: str | Path) -> Recipe:
+    """Read a YAML file, or the shipped recipe of that name."""
+    shipped = {path.stem: path for folder in RECIPE_FOLDERS for path in folder.glob("*.yaml")}
+    path = shipped.get(str(source), Path(source).expanduser())
+    try:
+        return Recipe.model_validate(yaml.safe_load(path.read_bytes()) or {})
+    except OSError as error:
+        raise InputError(
+            f"cannot read the recipe {path} ({error.strerror}); "
+            f"give a YAML file or one of {', '.join(sorted(shipped))}"
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "the recipe"
+        value = "" if isinstance(fault["input"], dict) else f" is {fault['input']!r}"
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path}: {where}{value}: {cause}") from None

@@ -1,0 +1,116 @@
+"""From a folder of images to checkpoints: perception, then DM, then CE. Finished work is kept."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from rich.console import Console
+from rich.progress import track
+
+from geoexplorer_ros.errors import InputError
+from geoexplorer_training import checkpoints
+from geoexplorer_training.ce import train_ce
+from geoexplorer_training.config import Recipe, Task
+from geoexplorer_training.datasets.features import Features, cached_features
+from geoexplorer_training.datasets.imagery import Imagery
+from geoexplorer_training.datasets.scenes import draw_scene
+from geoexplorer_training.dm import train_dm
+from geoexplorer_training.engine import Run
+from geoexplorer_training.models.perception import Perception
+from geoexplorer_training.models.policy import Policy
+from geoexplorer_training.perception import train_perception
+
+STAGES = ("perception", "dm", "ce")
+
+
+def train(
+    images: Path, folder: Path, recipe: Recipe, cache: Path | None = None, until: str = "ce"
+) -> None:
+    """Write each stage's checkpoint to `folder`, going on from whatever is already there."""
+    cache = cache or folder / "cache"
+    torch.manual_seed(recipe.seed)
+    perception = Perception(recipe.perception.model)
+    imagery = Imagery(images, cache / "images", recipe.imagery, perception.tile_px)
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())
+    run = Run(recipe, folder, accelerator, imagery.provenance())
+    folder.mkdir(parents=True, exist_ok=True)
+    _refuse_other_runs(run)
+    remaining = [s for s in STAGES[: STAGES.index(until) + 1] if not run.checkpoint(s).exists()]
+    if remaining and any(run.checkpoint(s).exists() for s in STAGES[STAGES.index(remaining[0]) :]):
+        raise InputError(
+            f"{run.checkpoint(remaining[0])} is missing, but later checkpoints were made from it; "
+            "restore it, or train into another folder"
+        )
+
+    if "perception" in remaining:
+        train_perception(run, perception, imagery)
+    if not {"dm", "ce"} & set(remaining):
+        return
+    perception.load_state_dict(checkpoints.load(run.checkpoint("perception"))[0])
+    perception.to(accelerator.device)
+    caches = [task_features(run, perception, imagery, task, cache) for task in recipe.tasks]
+    torch.manual_seed(recipe.seed)
+    policy = Policy(recipe.policy, perception.vector_size)
+    if "dm" in remaining:
+        train_dm(run, policy, caches)
+    if "ce" in remaining:
+        policy.load_state_dict(checkpoints.load(run.checkpoint("dm"))[0])
+        train_ce(run, policy, caches)
+
+
+def load_models(folder: Path, stage: str = "ce") -> tuple[Perception, Policy]:
+    """A run's perception, and its policy as it stood after `stage`."""
+    perception_weights, perception_header = checkpoints.load(folder / "perception.safetensors")
+    policy_weights, policy_header = checkpoints.load(folder / f"{stage}.safetensors")
+    first, recipe = (Recipe.model_validate(h["recipe"]) for h in (perception_header, policy_header))
+    if first.basis_of("perception") != recipe.basis_of("perception"):
+        raise InputError(f"the checkpoints in {folder} are of different runs; use those of one run")
+    perception = Perception(recipe.perception.model)
+    policy = Policy(recipe.policy, perception.vector_size)
+    perception.load_state_dict(perception_weights)
+    policy.load_state_dict(policy_weights)
+    return perception.eval().requires_grad_(False), policy.eval().requires_grad_(False)
+
+
+def task_features(
+    run: Run, perception: Perception, imagery: Imagery, task: Task, cache: Path
+) -> Features:
+    """This process's share of the task's areas, with a goal of each kind for every cell."""
+    cells, accelerator = task.area_cells, run.accelerator
+    count = -(-task.areas // accelerator.num_processes)
+    key = hashlib.sha256(
+        repr(
+            (imagery.provenance(), imagery.config, cells, count, accelerator.process_index)
+        ).encode()
+    )
+    for tensor in perception.state_dict().values():
+        key.update(tensor.cpu().numpy().tobytes())
+    goal_counts = (cells**2, cells**2 * imagery.config.changes, 0)
+    numbers = track(
+        range(count),
+        f"features {cells}x{cells}",
+        console=Console(stderr=True),
+        disable=not accelerator.is_main_process,
+    )
+    scenes = (
+        draw_scene(imagery, cells, goal_counts, run.rng(f"areas {cells}", i)) for i in numbers
+    )
+    folder = cache / f"features-{key.hexdigest()[:16]}"
+    return cached_features(folder, perception, scenes, count, run.recipe.perception.bfloat16)
+
+
+def _refuse_other_runs(run: Run) -> None:
+    for stage in STAGES:
+        for path in filter(Path.exists, map(run.checkpoint, (stage, f"{stage}.resume"))):
+            header = checkpoints.load(path)[1]
+            theirs, ours = (
+                Recipe.model_validate(header["recipe"]).basis_of(stage),
+                run.recipe.basis_of(stage),
+            )
+            changed = [f"settings ({key})" for key in ours if ours[key] != theirs[key]]
+            if changed or header["images"] != run.images:
+                raise InputError(
+                    f"{path} was trained with other {changed[0] if changed else 'images'}; "
+                    "train into another folder, or delete it to train that stage again"
+                )
