@@ -1,0 +1,1 @@
+"""From what a camera driver sends to pictures."""

@@ -1,0 +1,1 @@
+"""The geoexplorer command. Each verb imports what it needs when it runs."""

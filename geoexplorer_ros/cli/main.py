@@ -1,0 +1,45 @@
+"""The entry point: picks the verb, and turns a failure into one line and an exit status."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from geoexplorer_ros import __version__
+from geoexplorer_ros.cli import bench, data, evaluate, export, search, sim, train
+from geoexplorer_ros.errors import GeoExplorerError
+
+ERROR, USAGE, INTERRUPTED = 1, 2, 130
+STATUSES = "exit status: 0 done or found, 1 error, 2 wrong usage, 3 not found, 130 interrupted"
+# What to install when a module is missing.
+EXTRAS = {
+    **dict.fromkeys(("torch", "accelerate", "pydantic", "tensorboard", "safetensors"), "train"),
+    **dict.fromkeys(("transformers", "huggingface_hub"), "train"),
+    **dict.fromkeys(("onnx", "onnxscript"), "export"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(USAGE, f"error: {message}; see `{self.prog} --help`\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="geoexplorer", description="A search agent for drones.", epilog=STATUSES)
+    parser.add_argument("--version", action="version", version=__version__)
+    verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (search, sim, evaluate, bench, data, train, export):
+        module.register(verbs)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (GeoExplorerError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        remedy = f"run pip install '.[{EXTRAS[error.name]}]' in the project's folder"
+        print(f"error: this command needs {error.name}; {remedy}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return ERROR

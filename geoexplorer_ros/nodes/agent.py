@@ -1,0 +1,233 @@
+"""The agent node: tiles and poses in, moves and a result out."""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import PoseStamped
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
+
+from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.errors import GeoExplorerError, InputError
+from geoexplorer_ros.flight.mission import Frame, Mission, State, start_cell
+from geoexplorer_ros.flight.track import Fix, Track
+from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.outputs import Outputs
+from geoexplorer_ros.nodes.parameters import Parameters
+from geoexplorer_ros.nodes.running import run
+from geoexplorer_ros.nodes.settings import AgentSettings
+from geoexplorer_ros.nodes.subscriptions import SENSOR, AdaptiveSubscription
+from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.loop import prior_weights
+
+HEARTBEAT_S = 0.25
+SILENCE_S = 3.0  # a topic that has been quiet for this long is reported
+
+
+class AgentNode(LifecycleNode):
+    def __init__(self) -> None:
+        super().__init__("agent")
+        self._declared = Parameters(self, AgentSettings)
+        self._settings = self._declared.read()
+        self._outputs, self._track = Outputs(self), Track()
+        self._agent: Agent | None = None
+        self._mission: Mission | None = None
+        self._goal_image: Image | None = None
+        self._goal_file = self._settings.goal  # as it was when _goal_image came
+        self._goal_stamp_s: float | None = 0.0 if self._settings.goal else None  # until it is begun
+        self._active, self._failure, self._step_ms = False, "", 0.0
+        self._heard = dict.fromkeys(("pose", "tile"), -SILENCE_S)
+
+        self.create_subscription(PoseStamped, "pose", self._on_pose, SENSOR)
+        self._adaptive = [
+            AdaptiveSubscription(self, Image, "tile", self._on_tile),
+            AdaptiveSubscription(self, Image, "goal", self._on_goal),
+        ]
+        for action in (self.start, self.pause, self.resume, self.abort):
+            self.create_service(Trigger, action.__name__, partial(self._serve, action))
+        self.create_timer(HEARTBEAT_S, self._on_heartbeat)
+        if self._settings.activate:
+            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                raise GeoExplorerError(self._failure)
+            self.trigger_activate()
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        try:
+            self._settings = settings = self._declared.read()
+            prior_weights(settings.prior_weights(), settings.layout().grid)
+            if settings.goal:
+                Goal.aerial(settings.goal)
+            self._agent = Agent.load(settings.bundle or None)
+        except GeoExplorerError as error:
+            self._failure = str(error)
+            return TransitionCallbackReturn.FAILURE
+        self._failure = ""
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._active = True
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        if self._mission and self._mission.state is State.SEARCHING:
+            self.pause()
+        self._active = False
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: LifecycleState | None) -> TransitionCallbackReturn:
+        if self._mission and self._mission.under_way:
+            self.abort()
+        self._active, self._agent, self._mission = False, None, None
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_cleanup
+
+    def start(self) -> None:
+        if self._agent is None or not self._active:
+            raise InputError("the node is not active; configure and activate it first")
+        if self._mission and self._mission.under_way:
+            raise InputError("a search is under way; abort it first")
+        self._settings = settings = self._declared.read()
+        goal, layout, limits = self._goal(), settings.layout(), settings.limits()
+        cell, fix = start_cell(layout, self._track, limits, self._now_s())
+        search = self._agent.search(
+            goal, layout.grid, cell, settings.budget, settings.prior_weights()
+        )
+        self._mission = Mission(search, layout, self._track, limits, fix, self._now_s())
+        self._goal_stamp_s, self._failure, self._outputs.frame = None, "", settings.map_frame
+        self._outputs.target(*self._mission.target)
+        self._outputs.progress(self._mission)
+
+    def pause(self) -> None:
+        self._hold(Mission.pause)
+
+    def resume(self) -> None:
+        if not self._active:
+            raise InputError("the node is not active; activate it first")
+        mission = self._require_mission()
+        mission.resume(self._now_s())
+        self._outputs.target(*mission.target)
+        self._outputs.progress(mission)
+
+    def abort(self) -> None:
+        self._hold(Mission.abort)
+
+    def _hold(self, change: Callable[[Mission], None]) -> None:
+        mission, fix = self._require_mission(), self._track.latest
+        was_flying = mission.state is State.SEARCHING
+        change(mission)
+        self._goal_stamp_s = None
+        if was_flying and fix and self._now_s() - fix.stamp_s <= self._settings.max_age_s:
+            self._outputs.target(fix.east_m, fix.north_m, mission.height_m)
+        self._outputs.progress(mission)
+
+    def _require_mission(self) -> Mission:
+        if self._mission is None:
+            raise InputError("no search has been started; call start first")
+        return self._mission
+
+    def _goal(self) -> Goal:
+        settings, image = self._settings, self._goal_image
+        if image is not None and (settings.goal == self._goal_file or not settings.goal):
+            north_up = image.header.frame_id == settings.map_frame
+            return Goal.aerial(
+                messages.from_image(image), 0 if north_up else settings.heading_deg()
+            )
+        if not settings.goal:
+            raise InputError(
+                "there is no goal; set the goal parameter, or publish on the goal topic"
+            )
+        return Goal.aerial(settings.goal, settings.heading_deg())
+
+    def _serve(
+        self, action: Callable[[], None], _: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        try:
+            action()
+            response.success, response.message = True, self._require_mission().state.value
+        except GeoExplorerError as error:
+            response.success, response.message = False, str(error)
+        return response
+
+    def _on_goal(self, image: Image) -> None:
+        if image != self._goal_image:  # a latched goal comes again on each new subscription
+            settings = self._declared.read()
+            self._goal_image, self._goal_file = image, settings.goal
+            if settings.start_on_goal and self._mission and self._mission.under_way:
+                self.abort()
+            self._goal_stamp_s = min(messages.stamp_ns(image.header) / 1e9, self._now_s())
+
+    def _on_pose(self, pose: PoseStamped) -> None:
+        if pose.header.frame_id != self._settings.map_frame:
+            return
+        point, stamp_s = pose.pose.position, messages.stamp_ns(pose.header) / 1e9
+        self._track.add(Fix(stamp_s, point.x, point.y, point.z))
+        self._heard["pose"] = time.monotonic()
+        if self._goal_stamp_s is not None and stamp_s >= self._goal_stamp_s:
+            self._start_by_itself()
+        self._advance()
+
+    def _on_tile(self, image: Image) -> None:
+        self._heard["tile"] = time.monotonic()
+        if self._mission:
+            self._mission.offer(
+                Frame(messages.stamp_ns(image.header), lambda: messages.from_image(image))
+            )
+            self._advance()
+
+    def _start_by_itself(self) -> None:
+        if self._active and self.get_parameter("start_on_goal").value:
+            try:
+                self.start()
+            except GeoExplorerError as error:
+                self._failure = str(error)
+
+    def _advance(self) -> None:
+        began = time.perf_counter()
+        if self._mission and (taken := self._mission.advance(self._now_s())):
+            frame, step = taken
+            self._outputs.step(frame.stamp_ns, step, self._mission)
+            self._step_ms = (time.perf_counter() - began) * 1000
+
+    def _on_heartbeat(self) -> None:
+        for subscription in self._adaptive:
+            subscription.adapt()
+        mission = self._mission
+        if mission and mission.state is State.SEARCHING:
+            self._outputs.target(*mission.target)
+        values: dict[str, object] = {"last_step_ms": round(self._step_ms, 1)}
+        if self._agent:
+            values["back_end"] = self._agent.networks.backend.name
+        if mission and mission.state is State.SEARCHING:
+            values["waiting_for"] = mission.waiting_for
+        level, message = self._health()
+        self._outputs.diagnostics(messages.status(self.get_name(), level, message, values))
+        if level != DiagnosticStatus.OK and self._failure:
+            self.get_logger().error(message, throttle_duration_sec=10)
+
+    def _health(self) -> tuple[bytes, str]:
+        if self._failure:
+            return DiagnosticStatus.ERROR, self._failure
+        if not self._active:
+            return DiagnosticStatus.OK, "inactive"
+        now = time.monotonic()
+        if now - self._heard["pose"] > SILENCE_S:
+            return DiagnosticStatus.WARN, f"no pose in the frame {self._settings.map_frame}"
+        if now - self._heard["tile"] > SILENCE_S:
+            return DiagnosticStatus.WARN, "no tiles"
+        return DiagnosticStatus.OK, self._mission.state.value if self._mission else "ready"
+
+    def _now_s(self) -> float:
+        return self.get_clock().now().nanoseconds / 1e9
+
+
+def main() -> int:
+    return run(AgentNode, on_stop=lambda node: node.on_shutdown(None))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

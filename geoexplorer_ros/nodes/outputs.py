@@ -1,0 +1,54 @@
+"""Everything that the agent node publishes."""
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from geometry_msgs.msg import Point, PointStamped, PoseStamped, Vector3, Vector3Stamped
+from nav_msgs.msg import OccupancyGrid, Path
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from geoexplorer_ros.flight.mission import Mission
+from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.subscriptions import LATCHED, STREAM
+from geoexplorer_ros.search.grid import moved
+from geoexplorer_ros.search.loop import Step
+
+
+class Outputs:
+    def __init__(self, node: Node) -> None:
+        self.frame = ""
+        self._clock = node.get_clock()
+        # Commands are volatile: a late subscriber must not act on an old one.
+        self._move = node.create_publisher(Vector3Stamped, "move", STREAM)
+        self._target = node.create_publisher(PoseStamped, "target", STREAM)
+        self._belief = node.create_publisher(OccupancyGrid, "belief", LATCHED)
+        self._path = node.create_publisher(Path, "path", LATCHED)
+        self._estimate = node.create_publisher(PointStamped, "estimate", LATCHED)
+        self._result = node.create_publisher(DiagnosticArray, "result", LATCHED)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "diagnostics", STREAM)
+
+    def step(self, frame_stamp_ns: int, step: Step, mission: Mission) -> None:
+        head, layout = messages.header(frame_stamp_ns, self.frame), mission.layout
+        if step.move is not None:
+            south, east = moved((0, 0), step.move)
+            vector = Vector3(x=float(east), y=float(-south))
+            self._move.publish(Vector3Stamped(header=head, vector=vector))
+            self.target(*mission.target)
+        percent = np.where(layout.grid.open, np.rint(100 * step.belief / step.belief.max()), -1)
+        self._belief.publish(messages.occupancy(head, layout, percent))
+        east_m, north_m = layout.to_map(step.position)
+        self._estimate.publish(PointStamped(header=head, point=Point(x=east_m, y=north_m)))
+        self.progress(mission)
+
+    def progress(self, mission: Mission) -> None:
+        self._path.publish(messages.path(self._now(), mission))
+        self._result.publish(messages.result(self._now(), mission))
+
+    def target(self, east_m: float, north_m: float, up_m: float) -> None:
+        self._target.publish(messages.pose(self._now(), east_m, north_m, up_m))
+
+    def diagnostics(self, status: DiagnosticStatus) -> None:
+        self._diagnostics.publish(DiagnosticArray(header=self._now(), status=[status]))
+
+    def _now(self) -> Header:
+        return messages.header(self._clock.now().nanoseconds, self.frame)

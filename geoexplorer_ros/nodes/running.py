@@ -1,0 +1,54 @@
+"""Running a node as a process: one line for a failure, and a quiet stop on a signal."""
+
+import contextlib
+import importlib.util
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from geoexplorer_ros.errors import GeoExplorerError
+from geoexplorer_ros.sim.isolation import LOCALHOST
+
+SIGNAL_POLL_S = 0.2
+
+
+class Finished(Exception):
+    """Raised from a callback when the node's work is done."""
+
+
+def run(make_node: Callable[[], Node], on_stop: Callable[[Node], None] | None = None) -> int:
+    """Spin on one thread, so that callbacks never overlap. Returns the exit status."""
+    os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # for rclpy from wheels
+    after_humble = importlib.util.find_spec("rclpy.event_handler") is not None
+    if after_humble and LOCALHOST.items() <= os.environ.items():
+        del os.environ["ROS_LOCALHOST_ONLY"]  # the other variables say the same, with no warning
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    try:
+        try:
+            # rclpy's own handlers would shut the context down before on_stop could publish.
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())
+            raise GeoExplorerError(f"ROS cannot start ({cause}); check the --ros-args") from None
+        node, executor = make_node(), SingleThreadedExecutor()
+        executor.add_node(node)
+        with contextlib.suppress(Finished):
+            while not signals:
+                executor.spin_once(SIGNAL_POLL_S)
+        if on_stop:
+            on_stop(node)
+        node.destroy_node()
+    except (GeoExplorerError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    finally:
+        rclpy.try_shutdown()
+    return 0

@@ -1,0 +1,74 @@
+"""The parameters of the two nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.flight.layout import Layout
+from geoexplorer_ros.flight.mission import Limits
+from geoexplorer_ros.nodes.parameters import parameter
+from geoexplorer_ros.search.grid import MAX_SIDE, Grid
+
+UNKNOWN_HEADING = -1.0
+
+
+@dataclass(frozen=True)
+class AreaSettings:
+    rows: int = parameter(5, "Cells from north to south.", (1, MAX_SIDE))
+    cols: int = parameter(5, "Cells from west to east.", (1, MAX_SIDE))
+    cell_size_m: float = parameter(100.0, "The side of a cell.", (1, 10_000))
+    west_m: float = parameter(0.0, "The grid's western edge in the map frame.", (-1e7, 1e7))
+    south_m: float = parameter(0.0, "The grid's southern edge in the map frame.", (-1e7, 1e7))
+    barred: tuple[int, ...] = parameter((), "Cells never to enter: [row, col, row, col, ...].")
+    budget: int = parameter(10, "The most moves that a search may take.", (0, 100_000))
+    map_frame: str = parameter("map", "The ENU frame of poses and targets.")
+
+    def layout(self) -> Layout:
+        if len(self.barred) % 2:
+            raise InputError("the parameter barred has an odd length; give row and column pairs")
+        grid = Grid(self.rows, self.cols, zip(self.barred[::2], self.barred[1::2], strict=True))
+        return Layout(grid, self.cell_size_m, self.west_m, self.south_m)
+
+
+@dataclass(frozen=True)
+class AgentSettings(AreaSettings):
+    bundle: str = parameter("", "The model bundle's folder, read on configure; empty: the shipped.")
+    goal: str = parameter("", "A goal picture's file. The later of this and the topic counts.")
+    goal_heading_deg: float = parameter(
+        UNKNOWN_HEADING, "The bearing of the goal picture's top edge; -1 if unknown.", (-1, 360)
+    )
+    prior: tuple[float, ...] = parameter((), "A weight for each cell, row by row.", (0, 1e30))
+    activate: bool = parameter(True, "Configure and activate without a lifecycle manager.")
+    start_on_goal: bool = parameter(False, "Start on each new goal, without the start service.")
+    max_age_s: float = parameter(1.0, "Older frames and poses are not used.", (0.01, 60))
+    arrival_radius_cells: float = parameter(
+        0.1, "How near to a cell's centre a frame must be taken.", (0.001, 0.45)
+    )
+
+    def limits(self) -> Limits:
+        return Limits(self.max_age_s, self.arrival_radius_cells)
+
+    def heading_deg(self) -> float | None:
+        return None if self.goal_heading_deg == UNKNOWN_HEADING else self.goal_heading_deg
+
+    def prior_weights(self) -> np.ndarray | None:
+        if self.prior and len(self.prior) != self.rows * self.cols:
+            raise InputError(
+                f"the parameter prior has {len(self.prior)} weights; give {self.rows * self.cols}"
+            )
+        return np.reshape(self.prior, (self.rows, self.cols)) if self.prior else None
+
+
+@dataclass(frozen=True)
+class SimulatorSettings(AreaSettings):
+    area: str = parameter("", "A picture or a folder of pictures; empty: a synthetic landscape.")
+    goal: str = parameter("", "A goal picture's file, or a cell as row,col; empty: drawn by seed.")
+    episodes: int = parameter(0, "How many searches to run; 0: one for each area.", (0, 1_000_000))
+    seed: int = parameter(0, "Fixes the landscape, the starts and the goals.", (0, 2**31))
+    protocol: str = parameter("uniform", "uniform (exact crops) or field (pose and goal vary).")
+    output: str = parameter("runs", "Each run leaves a new folder in this one.")
+    height_m: float = parameter(100.0, "The aircraft's height.", (1, 10_000))
+    speed_cells_per_s: float = parameter(5.0, "The aircraft's speed.", (0.01, 1000))
+    rate_hz: float = parameter(20.0, "Of poses and frames.", (2, 200))
+    patience_s: float = parameter(30.0, "Give up if a search stands still this long.", (1, 86_400))

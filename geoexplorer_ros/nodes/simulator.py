@@ -1,0 +1,154 @@
+"""The simulator node: plays the vehicle and its camera over replayed areas, and keeps the score."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import OccupancyGrid
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+
+from geoexplorer_ros.errors import SetupError
+from geoexplorer_ros.flight.mission import State
+from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.parameters import Parameters
+from geoexplorer_ros.nodes.running import Finished, run
+from geoexplorer_ros.nodes.settings import SimulatorSettings
+from geoexplorer_ros.nodes.subscriptions import LATCHED, SENSOR, STREAM
+from geoexplorer_ros.report.run_folder import new_folder, save_outcome
+from geoexplorer_ros.search.grid import MOVES
+from geoexplorer_ros.search.preprocessing import resize
+from geoexplorer_ros.sim.episodes import Episode
+from geoexplorer_ros.sim.isolation import LOCALHOST
+from geoexplorer_ros.sim.outcome import Outcome
+from geoexplorer_ros.sim.scenario import scenario
+from geoexplorer_ros.sim.vehicle import Vehicle
+
+try:
+    from tf2_msgs.msg import TFMessage
+except ImportError:  # the ROS wheels lack it, and only RViz needs it
+    TFMessage = None
+
+GROUND_PX = 512  # the longer side of the backdrop for RViz
+
+
+class SimulatorNode(Node):
+    def __init__(self) -> None:
+        super().__init__("simulator", namespace="sim")
+        self._settings = s = Parameters(self, SimulatorSettings).read()
+        self._layout = s.layout()
+        self._episodes = scenario(
+            s.area, s.goal, self._layout.grid, s.budget, s.episodes, s.seed, s.protocol
+        )
+        first = next(self._episodes)
+        self._folder = new_folder(Path(s.output))
+        self._scores: list[bool | None] = []
+        self._moved_at: float | None = None  # until the agent is first heard, wait for it
+
+        self._pose = self.create_publisher(PoseStamped, "pose", SENSOR)
+        self._tile = self.create_publisher(Image, "tile", STREAM)
+        self._goal = self.create_publisher(Image, "goal", LATCHED)
+        self._ground = self.create_publisher(OccupancyGrid, "ground", LATCHED)
+        self._tf = TFMessage and self.create_publisher(TFMessage, "/tf", STREAM)
+        self.create_subscription(PoseStamped, "target", self._on_target, STREAM)
+        self.create_subscription(DiagnosticArray, "result", self._on_result, LATCHED)
+        self.create_timer(1 / s.rate_hz, self._on_tick)
+        self._begin(first)
+
+    def _begin(self, episode: Episode) -> None:
+        centre, layout, frame = (
+            self._layout.centre(episode.start),
+            self._layout,
+            self._settings.map_frame,
+        )
+        self._vehicle = Vehicle(
+            centre, centre, self._settings.speed_cells_per_s * layout.cell_size_m
+        )
+        self._episode, self._path, self._paused = episode, [episode.start], False
+        self._began_ns = self.get_clock().now().nanoseconds
+        head = messages.header(self._began_ns, frame if episode.goal.heading_deg == 0 else "")
+        self._goal.publish(messages.to_image(head, episode.goal.picture))
+        rows, cols = (side * (GROUND_PX // max(layout.grid.shape)) for side in layout.grid.shape)
+        darkness = 100 - resize(episode.scene.flown, cols, rows).mean(2) / 2.55
+        head = messages.header(self._began_ns, frame)
+        self._ground.publish(messages.occupancy(head, layout, np.rint(darkness)))
+        _say(f"episode {len(self._scores) + 1}: {episode.scene.name}, from cell {episode.start}")
+
+    def _on_tick(self) -> None:
+        settings, vehicle, now_ns = (
+            self._settings,
+            self._vehicle,
+            self.get_clock().now().nanoseconds,
+        )
+        vehicle.fly(1 / settings.rate_hz)
+        head = messages.header(now_ns, settings.map_frame)
+        pose = messages.pose(head, *vehicle.position_m, settings.height_m)
+        self._pose.publish(pose)
+        if self._tf is not None:
+            self._tf.publish(TFMessage(transforms=[messages.transform(pose, "base_link")]))
+        if vehicle.hovering and vehicle.position_m == self._layout.centre(self._path[-1]):
+            tile = self._episode.tile(self._path[-1], len(self._path) - 1)
+            self._tile.publish(messages.to_image(messages.header(now_ns, "camera_optical"), tile))
+        if self._moved_at is None:
+            self.get_logger().info(
+                "waiting for the agent", throttle_duration_sec=10, skip_first=True
+            )
+        elif self._paused or not vehicle.hovering:
+            self._moved_at = time.monotonic()
+        elif time.monotonic() - self._moved_at > settings.patience_s:
+            raise SetupError(
+                f"the agent has not moved for {settings.patience_s:g} s; see its diagnostics, "
+                "and give both nodes the same grid"
+            )
+
+    def _on_target(self, target: PoseStamped) -> None:
+        if messages.stamp_ns(target.header) < self._began_ns:
+            return
+        self._vehicle.target_m = place = (target.pose.position.x, target.pose.position.y)
+        for move, cell in self._layout.grid.neighbours(self._path[-1]):
+            if place == self._layout.centre(cell) and not self._paused:
+                _say(f"  move {len(self._path)}: {MOVES[move]} to {cell}")
+                self._path.append(cell)
+                self._moved_at = time.monotonic()
+
+    def _on_result(self, result: DiagnosticArray) -> None:
+        if messages.stamp_ns(result.header) < self._began_ns:
+            return
+        state, values = (
+            State(result.status[0].message),
+            {v.key: v.value for v in result.status[0].values},
+        )
+        self._paused, self._moved_at = state is State.PAUSED, time.monotonic()
+        if state in (State.SEARCHING, State.PAUSED):
+            return
+        if state is State.ABORTED:
+            raise SetupError("the search was aborted, so the simulation ends; run it again")
+        position = float(values["row"]), float(values["col"])
+        found, confidence = state is State.FOUND, float(values["confidence"])
+        outcome = Outcome(self._episode, self._path, found, position, confidence)
+        self._scores.append(outcome.success)
+        picture = save_outcome(self._folder, len(self._scores), outcome)
+        _say(f"  {outcome.describe()}\n  picture: {picture}")
+        if (episode := next(self._episodes, None)) is None:
+            if scored := [score for score in self._scores if score is not None]:
+                _say(f"succeeded in {sum(scored)} of {len(scored)} episodes")
+            raise Finished
+        self._begin(episode)
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
+
+
+def main() -> int:
+    if "--network" not in sys.argv:
+        os.environ.update(LOCALHOST)
+    return run(SimulatorNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

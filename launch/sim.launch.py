@@ -1,0 +1,82 @@
+"""The agent and the simulator, on this computer only. It exits when the episodes are done."""
+
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from geoexplorer_ros.errors import GeoExplorerError, InputError
+from geoexplorer_ros.sim.isolation import DOMAIN_ID, sim_environment, sim_namespace
+from launch import Action, LaunchContext, LaunchDescription
+
+CONFIG = Path(get_package_share_directory("geoexplorer_ros"), "config")
+# An empty value keeps the one in the parameter file.
+ARGUMENTS = {
+    "area": ("", "A picture or a folder of pictures; by default a synthetic landscape."),
+    "goal": ("", "An aerial picture, or a cell as row,col; by default drawn."),
+    "episodes": ("", "How many searches to run; by default one for each area."),
+    "seed": ("", "Fixes the landscape, the starts and the goals."),
+    "protocol": ("", "uniform or field."),
+    "output": ("", "Each run leaves a new folder in this one; by default ./runs."),
+    "bundle": ("", "A model bundle's folder; by default the shipped one."),
+    "config": (str(CONFIG / "sim.yaml"), "The ROS parameter file."),
+    "namespace": ("", "By default one of this run's own."),
+    "domain_id": (str(DOMAIN_ID), "The ROS domain, which no real aircraft should share."),
+}
+
+
+def generate_launch_description() -> LaunchDescription:
+    declared = [
+        DeclareLaunchArgument(n, default_value=v, description=d) for n, (v, d) in ARGUMENTS.items()
+    ]
+    rviz = DeclareLaunchArgument("rviz", default_value="false", choices=["true", "false"])
+    return LaunchDescription([*declared, rviz, OpaqueFunction(function=_nodes)])
+
+
+def _nodes(context: LaunchContext) -> list[Action]:
+    given = context.launch_configurations
+    if not Path(given["config"]).is_file():
+        raise InputError(f"config:={given['config']} is not a file; give a ROS parameter file")
+    shared = {
+        "namespace": given["namespace"] or sim_namespace(),
+        "additional_env": sim_environment(_number(given, "domain_id")),
+        "output": "screen",
+    }
+
+    def node(name: str, texts: tuple[str, ...], numbers: tuple[str, ...] = ()) -> Node:
+        values = {key: ParameterValue(given[key], value_type=str) for key in texts if given[key]}
+        values |= {key: _number(given, key) for key in numbers if given[key]}
+        return Node(
+            package="geoexplorer_ros",
+            executable=f"geoexplorer_{name}",
+            name=name,
+            parameters=[given["config"], *([values] if values else [])],
+            on_exit=_finish,
+            **shared,
+        )
+
+    nodes = [
+        node("agent", ("bundle",)),
+        node("simulator", ("area", "goal", "protocol", "output"), ("episodes", "seed")),
+    ]
+    if given["rviz"] == "true":
+        arguments = ["-d", str(CONFIG / "sim.rviz")]
+        nodes.append(Node(package="rviz2", executable="rviz2", arguments=arguments, **shared))
+    return nodes
+
+
+def _number(given: dict[str, str], name: str) -> int:
+    if not given[name].isdecimal():
+        raise InputError(f"{name}:={given[name]} is not a whole number; give one from 0 up")
+    return int(given[name])
+
+
+def _finish(event: ProcessExited, context: LaunchContext) -> list[Action]:
+    if context.is_shutdown:
+        return []
+    if event.returncode:  # ros2 launch exits with zero unless something is raised
+        raise GeoExplorerError(f"{event.process_name} failed; its own message is above")
+    return [Shutdown(reason="the simulation is over")]
