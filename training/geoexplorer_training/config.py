@@ -1,4 +1,4 @@
-"""A training recipe: typed settings, read from YAML. The defaults are a quarter-hour run."""
+"""A training recipe: typed settings, read from YAML. The defaults are a short run on a CPU."""
 
 import difflib
 import hashlib

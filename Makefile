@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv. A sourced ROS is used if there is one.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+HAS_ROS := $(shell $(PYTHON) -c 'import rclpy' 2>/dev/null && echo yes)
+# ROS from apt imports apt's Python packages, and its compiled messages need the NumPy they were built for.
+ROS_NUMPY = $(if $(HAS_ROS),'numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__[0])').*')
+
+.PHONY: demo test test-oldest lint
+
+demo: $(VENV)/onboard
+	$(BIN)/geoexplorer sim $(ARGS)
+
+test: $(VENV)/development
+	$(BIN)/python -m pytest $(ARGS)
+
+# The onboard tests on what ROS 2 Humble's Ubuntu has: Python 3.10, NumPy 1.21 and OpenCV 4.5.
+test-oldest:
+	python3.10 -m venv $(VENV)-oldest
+	$(VENV)-oldest/bin/pip install --quiet -r requirements-ros.txt -e '.[test]' \
+		numpy==1.21.6 opencv-python-headless==4.5.4.60 onnxruntime==1.17.3 pillow==10.1.0
+	$(VENV)-oldest/bin/python -m pytest --ignore tests/test_install.py $(ARGS)
+
+lint: $(VENV)/development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(VENV)/onboard: setup.py requirements-ros.txt
+	$(PYTHON) -m venv $(if $(HAS_ROS),--system-site-packages) $(VENV)
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install --quiet -e . $(if $(HAS_ROS),$(ROS_NUMPY),-r requirements-ros.txt)
+	touch $@
+
+$(VENV)/development: $(VENV)/onboard requirements-dev.txt
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e '.[export,test]' $(ROS_NUMPY)
+	touch $@
