@@ -25,14 +25,14 @@ setup(
         *find_packages(include=[f"{NAME}*"]),
         *find_packages("training", include=["geoexplorer_training*"]),
         *find_packages("export"),
-        "geoexplorer_training.configs",
+        "geoexplorer_recipes",
     ],
     package_dir={
         "geoexplorer_training": "training/geoexplorer_training",
-        "geoexplorer_training.configs": "training/configs",
+        "geoexplorer_recipes": "training/configs",
         "geoexplorer_export": "export/geoexplorer_export",
     },
-    package_data={NAME: ["py.typed", "bundle/*"], "geoexplorer_training.configs": ["*.yaml"]},
+    package_data={NAME: ["py.typed", "bundle/*"], "geoexplorer_recipes": ["*.yaml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

@@ -6,8 +6,6 @@
     cols: 5
     cell_size_m: 100.0
     budget: 10
-    # The agent
-    start_on_goal: true
     # The simulator
     protocol: uniform
     speed_cells_per_s: 5.0

@@ -52,6 +52,8 @@ class Agent:
     def match(self, goal: Goal, tiles: Iterable[PictureSource]) -> np.ndarray:
         """For each north-up tile, the probability that it shows the goal."""
         _check_goal(goal)
+        if isinstance(tiles, str) or not isinstance(tiles, Iterable):
+            raise InputError(f"tiles is a {type(tiles).__name__}; give a list of pictures")
         sight = Sight(self.networks, goal)
         return np.array([sight.match(tile) for tile in tiles])
 

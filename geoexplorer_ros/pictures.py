@@ -25,9 +25,10 @@ def as_picture(source: PictureSource, role: str) -> Picture:
     """Return `source` as a checked RGB array. `role` names it in errors."""
     if isinstance(source, str | os.PathLike):
         source = _read(Path(source).expanduser(), role)
-    elif isinstance(source, Image.Image):
-        source = _to_rgb(source)
-    picture = np.asarray(source)
+    try:
+        picture = _to_rgb(source) if isinstance(source, Image.Image) else np.asarray(source)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the {role} ({error}); give a whole RGB picture") from None
     if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
         raise InputError(
             f"the {role} is {picture.dtype} of shape {picture.shape}; "
@@ -75,7 +76,7 @@ def _read(path: Path, role: str) -> Picture:
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = " ".join(str(error).split())
         raise InputError(
-            f"cannot read the {role} {path} ({cause}); give a whole JPEG, PNG or TIFF file"
+            f"cannot read the {role} {path} ({cause}); give a whole, 8-bit JPEG, PNG or TIFF file"
         ) from None
 
 

@@ -1,5 +1,6 @@
 """The agent and the simulator, on this computer only. It exits when the episodes are done."""
 
+import difflib
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
@@ -10,9 +11,11 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from geoexplorer_ros.errors import GeoExplorerError, InputError
 from geoexplorer_ros.sim.isolation import DOMAIN_ID, sim_environment, sim_namespace
+from geoexplorer_ros.sim.processes import SIMULATED_AGENT, check_config
 from launch import Action, LaunchContext, LaunchDescription
 
 CONFIG = Path(get_package_share_directory("geoexplorer_ros"), "config")
+MAX_DOMAIN_ID = 232  # above it, DDS runs out of UDP ports
 # An empty value keeps the one in the parameter file.
 ARGUMENTS = {
     "area": ("", "A picture or a folder of pictures; by default a synthetic landscape."),
@@ -38,29 +41,37 @@ def generate_launch_description() -> LaunchDescription:
 
 def _nodes(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
-    if not Path(given["config"]).is_file():
-        raise InputError(f"config:={given['config']} is not a file; give a ROS parameter file")
+    check_config(Path(given["config"]))
+    for name in given.keys() - ARGUMENTS.keys():
+        if near := difflib.get_close_matches(name, ARGUMENTS, 1, 0.85):
+            raise InputError(f"there is no argument {name}; did you mean {near[0]}?")
+    if _number(given, "domain_id") > MAX_DOMAIN_ID:
+        raise InputError(f"domain_id:={given['domain_id']} is too high; give 0 to {MAX_DOMAIN_ID}")
     shared = {
         "namespace": given["namespace"] or sim_namespace(),
         "additional_env": sim_environment(_number(given, "domain_id")),
         "output": "screen",
     }
 
-    def node(name: str, texts: tuple[str, ...], numbers: tuple[str, ...] = ()) -> Node:
-        values = {key: ParameterValue(given[key], value_type=str) for key in texts if given[key]}
-        values |= {key: _number(given, key) for key in numbers if given[key]}
+    def node(name: str, **values: str | int | None) -> Node:
+        # Without its type, text such as 12 would be read as a number.
+        typed = {
+            k: ParameterValue(v, value_type=type(v)) for k, v in values.items() if v is not None
+        }
         return Node(
             package="geoexplorer_ros",
             executable=f"geoexplorer_{name}",
             name=name,
-            parameters=[given["config"], *([values] if values else [])],
+            parameters=[given["config"], *([typed] if typed else [])],
             on_exit=_finish,
             **shared,
         )
 
+    texts = {name: given[name] or None for name in ("area", "goal", "protocol", "output")}
+    numbers = {name: _number(given, name) for name in ("episodes", "seed") if given[name]}
     nodes = [
-        node("agent", ("bundle",)),
-        node("simulator", ("area", "goal", "protocol", "output"), ("episodes", "seed")),
+        node("agent", bundle=given["bundle"] or None, **SIMULATED_AGENT),
+        node("simulator", **texts, **numbers),
     ]
     if given["rviz"] == "true":
         arguments = ["-d", str(CONFIG / "sim.rviz")]

@@ -20,11 +20,14 @@ def copy_sources(target):
     return shutil.copytree(ROOT, target, ignore=clutter)
 
 
-def build_with_colcon(workspace):
+def build_with_colcon(workspace, *options):
     pytest.importorskip("colcon_ros")
     copy_sources(workspace / "src/geoexplorer_ros")
     subprocess.run(
-        [sys.executable, "-m", "colcon", "build"], cwd=workspace, check=True, capture_output=True
+        [sys.executable, "-m", "colcon", "build", *options],
+        cwd=workspace,
+        check=True,
+        capture_output=True,
     )
     return workspace / "install/setup.bash"
 
@@ -37,6 +40,12 @@ def test_colcon_installs_the_executables_the_launch_files_and_the_bundle(tmp_pat
     command = ["bash", "-c", f'. {setup} && "$0" -c "$1"', sys.executable, SEARCH]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert output.startswith(f"{prefix}/share") and "success" in output
+
+
+def test_colcon_builds_with_symlinks(tmp_path):
+    setup = build_with_colcon(tmp_path, "--symlink-install")
+    command = f". {setup} && install/geoexplorer_ros/lib/geoexplorer_ros/geoexplorer --version"
+    assert subprocess.check_output(["bash", "-c", command], cwd=tmp_path, text=True) == "0.1.0\n"
 
 
 def test_pip_installs_the_command_the_recipes_and_the_bundle(tmp_path):
@@ -52,7 +61,7 @@ def test_pip_installs_the_command_the_recipes_and_the_bundle(tmp_path):
     ]
     subprocess.run([*pip, "--target", site, source], check=True, capture_output=True)
     assert (site / "bin/geoexplorer").is_file()
-    assert (site / "geoexplorer_training/configs/shipped.yaml").is_file()
+    assert (site / "geoexplorer_recipes/shipped.yaml").is_file()
     environment = os.environ | {"PYTHONPATH": str(site)}
     output = subprocess.check_output(
         [sys.executable, "-c", SEARCH], cwd=tmp_path, env=environment, text=True

@@ -121,6 +121,13 @@ def test_a_paused_search_takes_no_frames_and_resumes_only_on_its_route(flight):
     assert flight.arrive()
 
 
+def test_being_taken_off_the_route_or_left_without_frames_is_trouble(flight):
+    assert flight.mission.trouble(flight.now) is None
+    assert flight.mission.trouble(flight.now + 5) == "waiting for a frame"
+    flight.pose(LAYOUT.centre((1, 1)))
+    assert not flight.mission.on_route and "left the route" in flight.mission.trouble(flight.now)
+
+
 @pytest.mark.parametrize("place", [(-150.0, 500.0), (900.0, 0.0)])
 def test_no_start_outside_the_open_cells(flight, place):
     flight.pose(place)

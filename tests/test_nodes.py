@@ -23,8 +23,10 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image as ImageMessage
 from std_srvs.srv import Trigger
 
-from geoexplorer_ros import Grid
+from geoexplorer_ros import GeoExplorerError, Grid
 from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.goals import Goals
+from geoexplorer_ros.nodes.settings import AgentSettings
 from geoexplorer_ros.nodes.subscriptions import LATCHED, SENSOR, STREAM
 from geoexplorer_ros.sim.isolation import sim_environment
 from geoexplorer_ros.sim.outcome import fly, outcome_of
@@ -186,6 +188,31 @@ def test_an_operator_starts_pauses_resumes_and_aborts(bench, scene, tmp_path):
         with open(f"/proc/{agent.pid}/status") as status:  # noqa: PTH123
             assert next(int(line.split()[1]) for line in status if "VmHWM" in line) < 300_000
     assert agent.returncode == 0
+
+
+def test_the_later_goal_counts_and_a_bad_one_changes_nothing(scene):
+    def image(stamp_s, picture):
+        return messages.to_image(messages.header(stamp_s * 10**9, "map"), picture)
+
+    goals, settings = Goals("missing.png", now_s=100), AgentSettings()
+    assert not goals.receive(image(50, scene.flown[:20, :20]))  # latched before the node started
+    assert goals.receive(image(150, scene.flown[:30, :30]))
+    with pytest.raises(GeoExplorerError, match="encoding"):
+        goals.receive(ImageMessage())
+    goal, _ = goals.current(settings)
+    assert goal.picture.shape == (30, 30, 3) and goal.heading_deg == 0
+    goals.notice_file("other.png", now_s=200)
+    with pytest.raises(GeoExplorerError, match=r"other\.png"):
+        goals.current(settings)
+
+
+def test_a_users_parameter_file_is_used_or_refused(tmp_path):
+    config = tmp_path / "my.yaml"
+    config.write_text('/**:\n  ros__parameters: {rows: 2, cols: 7, goal: "1,6", budget: 20}\n')
+    assert sim("--config", config, "--output", tmp_path).returncode == 0
+    assert records(tmp_path)[0]["truth"] == [1.5, 6.5] and records(tmp_path)[0]["success"]
+    config.write_text("agent:\n  ros__parameters: {budget: 1}\n")
+    assert "under /**" in sim("--config", config).stderr
 
 
 def test_lifecycle_and_parameters(bench):

@@ -278,7 +278,9 @@ def test_shipped_recipes_are_valid(name):
     [
         ("dm: {alpa: 1}", "did you mean 'alpha'"),
         ("ce: {beta: -1}", "ce.beta is -1"),
-        ("dm: [", "not YAML"),
+        ("dm: [", "not valid YAML"),
+        ("dm: {steps: 1}\ndm: {alpha: 0}", "dm is given twice"),
+        ("", "is empty"),
         ("policy: {width: 36, heads: 4}", "even multiple"),
     ],
 )

@@ -17,6 +17,7 @@ def register(verbs: options.Verbs) -> None:
         "--goal", default="", help="an aerial picture, or a cell as ROW,COL (drawn)"
     )
     parser.add_argument("--heading", type=float, help="the bearing of its top edge (unknown)")
+    parser.add_argument("--width", type=float, help="its width on the ground, in cells (about 1)")
     parser.add_argument("--start", metavar="ROW,COL", help="the first cell (drawn)")
     options.add_search_options(parser)
     parser.add_argument(
@@ -32,14 +33,17 @@ def run(args: argparse.Namespace) -> int:
     from geoexplorer_ros.sim.outcome import fly, outcome_of
     from geoexplorer_ros.sim.scenario import parse_cell, scenario
 
+    if args.area and options.path(args.area).is_dir():
+        raise InputError(f"{args.area} is a folder; give one picture, or use `geoexplorer eval`")
     grid = Grid(*args.grid)
     episode = next(scenario(args.area, args.goal, grid, args.budget, 1, args.seed))
     if args.start is not None:
         episode = replace(episode, start=grid.cell("--start", parse_cell(args.start) or args.start))
-    if args.heading is not None:
+    if args.heading is not None or args.width is not None:
         if episode.scored:
-            raise InputError("--heading describes a goal picture; give one with --goal")
-        episode = replace(episode, goal=Goal.aerial(episode.goal.picture, args.heading))
+            raise InputError("--heading and --width describe a goal picture; give one with --goal")
+        goal = Goal.aerial(episode.goal.picture, args.heading, width_cells=args.width)
+        episode = replace(episode, goal=goal)
     steps = list(fly(Agent.load(args.bundle), episode))
     outcome, candidates = outcome_of(episode, steps), steps[-1].candidates
     picture = save_outcome(new_folder(args.output), 1, outcome) if args.output else None

@@ -17,6 +17,8 @@ from geoexplorer_ros.search.grid import Cell
 from geoexplorer_ros.search.loop import Search, Step
 
 WAITING_FRAMES = 16  # a frame waits here for the pose that follows it
+ROUTE_REACH_CELLS = 0.6  # from the centre of the last cell or the next, allowing for pose noise
+PATIENCE_S = 3.0
 
 
 class State(Enum):
@@ -67,6 +69,7 @@ class Mission:
         self._frames: deque[Frame] = deque(maxlen=WAITING_FRAMES)
         self._since_s = now_s  # frames from before the latest command show another cell
         self._last_tile: Picture | None = None
+        self._idle_since_s: float | None = None  # over the target, with no step taken
 
     @property
     def under_way(self) -> bool:
@@ -77,18 +80,36 @@ class Mission:
         """(east_m, north_m, up_m) over the cell that is to be seen next."""
         return *self.layout.centre(self._search.cell), self.height_m
 
+    @property
+    def on_route(self) -> bool:
+        """Off it, a straight leg to the target could cross a barred cell."""
+        fix, reach_m = self._track.latest, ROUTE_REACH_CELLS * self.layout.cell_size_m
+        return fix is not None and any(
+            max(abs(fix.east_m - east_m), abs(fix.north_m - north_m)) <= reach_m
+            for east_m, north_m in map(self.layout.centre, self.path[-2:])
+        )
+
+    def trouble(self, now_s: float) -> str | None:
+        """What keeps the search from advancing, if that is more than the flight to the target."""
+        fix = self._track.latest
+        if self.state is not State.SEARCHING or fix is None:
+            return None
+        if not self.on_route:
+            return self._off_route
+        if not self._arrived(fix) or self._idle_since_s is None:
+            self._idle_since_s = now_s
+        return (
+            f"waiting for {self.waiting_for}" if now_s - self._idle_since_s > PATIENCE_S else None
+        )
+
     def pause(self) -> None:
         self._change(State.PAUSED, allowed=self.state is State.SEARCHING)
 
     def resume(self, now_s: float) -> None:
         if self.state is State.PAUSED:
-            # A straight leg from anywhere else could cross a barred cell.
-            cell, _ = start_cell(self.layout, self._track, self._limits, now_s)
-            if cell not in self.path[-2:]:
-                raise InputError(
-                    f"the aircraft has left the route for cell {cell}; "
-                    f"fly back to cell {self.path[-1]}, or abort and start again"
-                )
+            start_cell(self.layout, self._track, self._limits, now_s)
+            if not self.on_route:
+                raise InputError(self._off_route)
         self._change(State.SEARCHING, allowed=self.state is State.PAUSED)
         self._since_s = now_s
 
@@ -121,13 +142,12 @@ class Mission:
     def _admit(self, frame: Frame, now_s: float) -> Picture:
         stamp_s = frame.stamp_ns / 1e9
         if abs(now_s - stamp_s) > self._limits.max_age_s:
-            raise InputError(f"a fresh frame: the last was stamped {now_s - stamp_s:.1f} s ago")
+            raise InputError(f"a fresh frame: the last was stamped {now_s - stamp_s:.0f} s ago")
         if stamp_s <= self._since_s:
             raise InputError("a frame taken since the last command")
         if (fix := self._track.at(stamp_s)) is None:
             raise InputError("a pose from the time of a frame")
-        away_m = math.dist((fix.east_m, fix.north_m), self.target[:2])
-        if away_m > self._limits.arrival_radius_cells * self.layout.cell_size_m:
+        if not self._arrived(fix):
             raise InputError(f"the aircraft to reach cell {self._search.cell}")
         tile = frame.decode()
         # Two cells look the same to the last bit only if both are blank, or the camera has hung.
@@ -135,9 +155,17 @@ class Mission:
             raise InputError("a new picture: the camera repeats that of the last cell")
         return tile
 
+    def _arrived(self, fix: Fix) -> bool:
+        away_m = math.dist((fix.east_m, fix.north_m), self.target[:2])
+        return away_m <= self._limits.arrival_radius_cells * self.layout.cell_size_m
+
+    @property
+    def _off_route(self) -> str:
+        return f"the aircraft has left the route; fly back to cell {self.path[-1]}, or abort"
+
     def _record(self, tile: Picture, step: Step, now_s: float) -> None:
         self._last_tile, self.last_step, self._since_s = tile, step, now_s
-        self.waiting_for = "a frame"
+        self.waiting_for, self._idle_since_s = "a frame", None
         if step.move is None:
             self.state = State.FOUND if step.found else State.NOT_FOUND
         else:

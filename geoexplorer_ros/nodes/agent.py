@@ -7,6 +7,7 @@ from functools import partial
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
+from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
@@ -16,10 +17,11 @@ from geoexplorer_ros.errors import GeoExplorerError, InputError
 from geoexplorer_ros.flight.mission import Frame, Mission, State, start_cell
 from geoexplorer_ros.flight.track import Fix, Track
 from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.goals import Goals
 from geoexplorer_ros.nodes.outputs import Outputs
 from geoexplorer_ros.nodes.parameters import Parameters
 from geoexplorer_ros.nodes.running import run
-from geoexplorer_ros.nodes.settings import AgentSettings
+from geoexplorer_ros.nodes.settings import AgentSettings, SimulatorSettings
 from geoexplorer_ros.nodes.subscriptions import SENSOR, AdaptiveSubscription
 from geoexplorer_ros.search.goal import Goal
 from geoexplorer_ros.search.loop import prior_weights
@@ -31,15 +33,14 @@ SILENCE_S = 3.0  # a topic that has been quiet for this long is reported
 class AgentNode(LifecycleNode):
     def __init__(self) -> None:
         super().__init__("agent")
-        self._declared = Parameters(self, AgentSettings)
+        self._declared = Parameters(self, AgentSettings, SimulatorSettings)
         self._settings = self._declared.read()
         self._outputs, self._track = Outputs(self), Track()
         self._agent: Agent | None = None
         self._mission: Mission | None = None
-        self._goal_image: Image | None = None
-        self._goal_file = self._settings.goal  # as it was when _goal_image came
+        self._goals, self._goal_source = Goals(self._settings.goal, self._now_s()), ""
         self._goal_stamp_s: float | None = 0.0 if self._settings.goal else None  # until it is begun
-        self._active, self._failure, self._step_ms = False, "", 0.0
+        self._active, self._failure, self._complaint, self._step_ms = False, "", "", 0.0
         self._heard = dict.fromkeys(("pose", "tile"), -SILENCE_S)
 
         self.create_subscription(PoseStamped, "pose", self._on_pose, SENSOR)
@@ -49,7 +50,9 @@ class AgentNode(LifecycleNode):
         ]
         for action in (self.start, self.pause, self.resume, self.abort):
             self.create_service(Trigger, action.__name__, partial(self._serve, action))
-        self.create_timer(HEARTBEAT_S, self._on_heartbeat)
+        self.create_timer(
+            HEARTBEAT_S, self._on_heartbeat, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
         if self._settings.activate:
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 raise GeoExplorerError(self._failure)
@@ -92,7 +95,9 @@ class AgentNode(LifecycleNode):
         if self._mission and self._mission.under_way:
             raise InputError("a search is under way; abort it first")
         self._settings = settings = self._declared.read()
-        goal, layout, limits = self._goal(), settings.layout(), settings.limits()
+        self._goals.notice_file(settings.goal, self._now_s())
+        goal, self._goal_source = self._goals.current(settings)
+        layout, limits = settings.layout(), settings.limits()
         cell, fix = start_cell(layout, self._track, limits, self._now_s())
         search = self._agent.search(
             goal, layout.grid, cell, settings.budget, settings.prior_weights()
@@ -121,7 +126,7 @@ class AgentNode(LifecycleNode):
         was_flying = mission.state is State.SEARCHING
         change(mission)
         self._goal_stamp_s = None
-        if was_flying and fix and self._now_s() - fix.stamp_s <= self._settings.max_age_s:
+        if was_flying and fix:
             self._outputs.target(fix.east_m, fix.north_m, mission.height_m)
         self._outputs.progress(mission)
 
@@ -129,19 +134,6 @@ class AgentNode(LifecycleNode):
         if self._mission is None:
             raise InputError("no search has been started; call start first")
         return self._mission
-
-    def _goal(self) -> Goal:
-        settings, image = self._settings, self._goal_image
-        if image is not None and (settings.goal == self._goal_file or not settings.goal):
-            north_up = image.header.frame_id == settings.map_frame
-            return Goal.aerial(
-                messages.from_image(image), 0 if north_up else settings.heading_deg()
-            )
-        if not settings.goal:
-            raise InputError(
-                "there is no goal; set the goal parameter, or publish on the goal topic"
-            )
-        return Goal.aerial(settings.goal, settings.heading_deg())
 
     def _serve(
         self, action: Callable[[], None], _: Trigger.Request, response: Trigger.Response
@@ -154,15 +146,20 @@ class AgentNode(LifecycleNode):
         return response
 
     def _on_goal(self, image: Image) -> None:
-        if image != self._goal_image:  # a latched goal comes again on each new subscription
-            settings = self._declared.read()
-            self._goal_image, self._goal_file = image, settings.goal
-            if settings.start_on_goal and self._mission and self._mission.under_way:
-                self.abort()
+        settings, mission = self._declared.read(), self._mission
+        self._goals.notice_file(settings.goal, self._now_s())
+        try:
+            new = self._goals.receive(image)
+        except InputError as error:
+            self.get_logger().error(f"the goal on the topic is ignored: {error}")
+            return
+        if new and not (mission and mission.state is State.PAUSED):  # a pause stays in force
             self._goal_stamp_s = min(messages.stamp_ns(image.header) / 1e9, self._now_s())
+            if settings.start_on_goal:
+                self._mission = None
 
     def _on_pose(self, pose: PoseStamped) -> None:
-        if pose.header.frame_id != self._settings.map_frame:
+        if pose.header.frame_id != self._map_frame():
             return
         point, stamp_s = pose.pose.position, messages.stamp_ns(pose.header) / 1e9
         self._track.add(Fix(stamp_s, point.x, point.y, point.z))
@@ -196,30 +193,45 @@ class AgentNode(LifecycleNode):
     def _on_heartbeat(self) -> None:
         for subscription in self._adaptive:
             subscription.adapt()
+        self._goals.notice_file(self.get_parameter("goal").value, self._now_s())
         mission = self._mission
-        if mission and mission.state is State.SEARCHING:
-            self._outputs.target(*mission.target)
         values: dict[str, object] = {"last_step_ms": round(self._step_ms, 1)}
         if self._agent:
             values["back_end"] = self._agent.networks.backend.name
         if mission and mission.state is State.SEARCHING:
-            values["waiting_for"] = mission.waiting_for
+            values |= {"goal": self._goal_source, "waiting_for": mission.waiting_for}
+            if mission.on_route:
+                self._outputs.target(*mission.target)
         level, message = self._health()
         self._outputs.diagnostics(messages.status(self.get_name(), level, message, values))
-        if level != DiagnosticStatus.OK and self._failure:
-            self.get_logger().error(message, throttle_duration_sec=10)
+        if (
+            level != DiagnosticStatus.OK
+            and message != self._complaint
+            and (mission or self._failure)
+        ):
+            self.get_logger().warning(message)
+        self._complaint = message
 
     def _health(self) -> tuple[bytes, str]:
+        mission, now = self._mission, time.monotonic()
         if self._failure:
             return DiagnosticStatus.ERROR, self._failure
         if not self._active:
             return DiagnosticStatus.OK, "inactive"
-        now = time.monotonic()
+        if self._now_s() == 0:
+            return DiagnosticStatus.WARN, "use_sim_time is set, but nothing is on /clock"
         if now - self._heard["pose"] > SILENCE_S:
-            return DiagnosticStatus.WARN, f"no pose in the frame {self._settings.map_frame}"
-        if now - self._heard["tile"] > SILENCE_S:
+            return DiagnosticStatus.WARN, f"no pose in the frame {self._map_frame()}"
+        if mission and (trouble := mission.trouble(self._now_s())):
+            return DiagnosticStatus.WARN, trouble
+        if not mission and now - self._heard["tile"] > SILENCE_S:
             return DiagnosticStatus.WARN, "no tiles"
-        return DiagnosticStatus.OK, self._mission.state.value if self._mission else "ready"
+        return DiagnosticStatus.OK, mission.state.value if mission else "ready"
+
+    def _map_frame(self) -> str:
+        """A search keeps the frame that it began in."""
+        under_way = self._mission and self._mission.under_way
+        return self._settings.map_frame if under_way else self.get_parameter("map_frame").value
 
     def _now_s(self) -> float:
         return self.get_clock().now().nanoseconds / 1e9

@@ -16,6 +16,7 @@ from rclpy.parameter import Parameter
 from geoexplorer_ros.errors import InputError
 
 Settings = TypeVar("Settings")
+ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -26,7 +27,8 @@ def parameter(default: Any, description: str, span: tuple[float, float] | None =
 class Parameters(Generic[Settings]):
     """Types are checked here and not by rclpy, which would refuse 50 where it expects 50.0."""
 
-    def __init__(self, node: Node, settings: type[Settings]) -> None:
+    def __init__(self, node: Node, settings: type[Settings], peer: type) -> None:
+        """`peer` is the settings of a node that may share a parameter file with this one."""
         self._node, self._settings = node, settings
         self._fields = {entry.name: entry for entry in fields(settings)}  # type: ignore[arg-type]
         for name, given in node._parameter_overrides.items():  # rclpy has no public view of them
@@ -34,6 +36,11 @@ class Parameters(Generic[Settings]):
                 _checked(self._fields[name], given.value)
             elif near := difflib.get_close_matches(name, self._fields, 1, 0.85):
                 raise InputError(f"there is no parameter {name}; did you mean {near[0]}?")
+            elif name not in ROS_PARAMETERS and "." not in name and not hasattr(peer, name):
+                near = difflib.get_close_matches(name, self._fields, 1, 0)
+                node.get_logger().warning(
+                    f"{name} is not a parameter here; the nearest is {near[0]}"
+                )
         for name, entry in self._fields.items():
             default = None if entry.default == () else entry.default
             node.declare_parameter(name, default, _descriptor(entry))

@@ -17,7 +17,7 @@ from geoexplorer_ros.flight.mission import State
 from geoexplorer_ros.nodes import messages
 from geoexplorer_ros.nodes.parameters import Parameters
 from geoexplorer_ros.nodes.running import Finished, run
-from geoexplorer_ros.nodes.settings import SimulatorSettings
+from geoexplorer_ros.nodes.settings import AgentSettings, SimulatorSettings
 from geoexplorer_ros.nodes.subscriptions import LATCHED, SENSOR, STREAM
 from geoexplorer_ros.report.run_folder import new_folder, save_outcome
 from geoexplorer_ros.search.grid import MOVES
@@ -39,7 +39,7 @@ GROUND_PX = 512  # the longer side of the backdrop for RViz
 class SimulatorNode(Node):
     def __init__(self) -> None:
         super().__init__("simulator", namespace="sim")
-        self._settings = s = Parameters(self, SimulatorSettings).read()
+        self._settings = s = Parameters(self, SimulatorSettings, AgentSettings).read()
         self._layout = s.layout()
         self._episodes = scenario(
             s.area, s.goal, self._layout.grid, s.budget, s.episodes, s.seed, s.protocol
@@ -68,7 +68,8 @@ class SimulatorNode(Node):
         self._vehicle = Vehicle(
             centre, centre, self._settings.speed_cells_per_s * layout.cell_size_m
         )
-        self._episode, self._path, self._paused = episode, [episode.start], False
+        self._episode, self._path = episode, [episode.start]
+        self._state: State | None = None  # until the agent has begun this episode
         self._began_ns = self.get_clock().now().nanoseconds
         head = messages.header(self._began_ns, frame if episode.goal.heading_deg == 0 else "")
         self._goal.publish(messages.to_image(head, episode.goal.picture))
@@ -97,7 +98,7 @@ class SimulatorNode(Node):
             self.get_logger().info(
                 "waiting for the agent", throttle_duration_sec=10, skip_first=True
             )
-        elif self._paused or not vehicle.hovering:
+        elif self._state is State.PAUSED or not vehicle.hovering:
             self._moved_at = time.monotonic()
         elif time.monotonic() - self._moved_at > settings.patience_s:
             raise SetupError(
@@ -106,11 +107,11 @@ class SimulatorNode(Node):
             )
 
     def _on_target(self, target: PoseStamped) -> None:
-        if messages.stamp_ns(target.header) < self._began_ns:
+        if self._state is None or messages.stamp_ns(target.header) < self._began_ns:
             return
         self._vehicle.target_m = place = (target.pose.position.x, target.pose.position.y)
         for move, cell in self._layout.grid.neighbours(self._path[-1]):
-            if place == self._layout.centre(cell) and not self._paused:
+            if place == self._layout.centre(cell) and self._state is State.SEARCHING:
                 _say(f"  move {len(self._path)}: {MOVES[move]} to {cell}")
                 self._path.append(cell)
                 self._moved_at = time.monotonic()
@@ -122,7 +123,7 @@ class SimulatorNode(Node):
             State(result.status[0].message),
             {v.key: v.value for v in result.status[0].values},
         )
-        self._paused, self._moved_at = state is State.PAUSED, time.monotonic()
+        self._state, self._moved_at = state, time.monotonic()
         if state in (State.SEARCHING, State.PAUSED):
             return
         if state is State.ABORTED:

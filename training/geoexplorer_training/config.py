@@ -23,8 +23,8 @@ from pydantic import (
 
 from geoexplorer_ros.errors import InputError
 
-# The recipes lie inside the package once it is installed, and beside it in a checkout.
-RECIPE_FOLDERS = (Path(__file__).parent / "configs", Path(__file__).parents[1] / "configs")
+# The recipes' folder has one name in a checkout, and another once installed.
+RECIPE_FOLDERS = [Path(__file__).parents[1] / name for name in ("configs", "geoexplorer_recipes")]
 
 
 def _ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -47,7 +47,7 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 nearest = difflib.get_close_matches(str(key), cls.model_fields, 1, 0)[0]
                 raise ValueError(f"there is no setting {key!r}; did you mean {nearest!r}?")
-        return values
+        return {} if values is None else values  # a section with nothing under it
 
 
 class MosaicConfig(Settings):
@@ -185,19 +185,32 @@ class Recipe(Settings):
         return f"{stage}-{hashlib.sha256(repr(self.basis_of(stage)).encode()).hexdigest()[:10]}"
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML lets the last of two equal keys win."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{twice[0]} is given twice; merge the two")
+        return super().construct_mapping(node, deep)
+
+
 def read_recipe(source: str | Path) -> Recipe:
     """Read a YAML file, or the shipped recipe of that name."""
     shipped = {path.stem: path for folder in RECIPE_FOLDERS for path in folder.glob("*.yaml")}
     path = shipped.get(str(source), Path(source).expanduser())
     try:
-        return Recipe.model_validate(yaml.safe_load(path.read_bytes()) or {})
+        settings = yaml.load(path.read_bytes(), _StrictLoader)
+        if settings is None:
+            raise InputError(f"{path} is empty; put settings in it, or leave --recipe out")
+        return Recipe.model_validate(settings)
     except OSError as error:
         raise InputError(
             f"cannot read the recipe {path} ({error.strerror}); "
             f"give a YAML file or one of {', '.join(sorted(shipped))}"
         ) from None
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "the recipe"

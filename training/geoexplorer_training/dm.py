@@ -44,7 +44,7 @@ def train_dm(run: Run, policy: Policy, caches: Sequence[Features]) -> None:
             record_walks(Searches(cache, task, rng), config, rng)
             for cache, task in zip(caches, run.recipe.tasks, strict=True)
         ]
-        for part in range(config.minibatches):
+        for part in range(min(config.minibatches, max(len(walks.goal) for walks in batches))):
             share = slice(part, None, config.minibatches)
             with torch.autocast(device.type, torch.bfloat16, enabled=config.bfloat16):
                 terms = [

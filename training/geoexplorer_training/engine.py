@@ -14,6 +14,7 @@ from rich.progress import Progress, TimeElapsedColumn
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
+from geoexplorer_ros.errors import InputError
 from geoexplorer_training import checkpoints
 from geoexplorer_training.config import Recipe, Schedule
 
@@ -100,7 +101,10 @@ class Stage:
             for parameter in self._parameters:
                 if parameter.grad is not None:
                     parameter.grad = self._run.accelerator.reduce(parameter.grad, "mean")
-        nn.utils.clip_grad_norm_(self._parameters, 1.0, error_if_nonfinite=True)
+        if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
+            raise InputError(
+                f"{self._name} diverged at step {self._step}; lower {self._name}.learning_rate"
+            )
         for optimiser in self._optimisers:
             optimiser.step()
         self.log(loss=loss)
