@@ -33,7 +33,7 @@ def truncate(name):
         (truncate("manifest.json"), "damaged"),
         (edit(format_version=2), "format version 2"),
         (edit(graphs={}), "lacks the entry 'encoder'"),
-        (edit(stop={"early": 7, "final": 0.5}), "not a probability"),
+        (edit(stop={"early": 7, "final": 0.5, "support_nats": 5}), "not a rule"),
         (edit(cache_shape=[1, 2, 3]), "does not describe its graphs"),
     ],
 )

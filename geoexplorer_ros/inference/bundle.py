@@ -40,7 +40,7 @@ class Bundle:
                 folder,
                 _count(manifest["preprocessing"]["tile_px"]),
                 tuple(_count(size) for size in manifest["cache_shape"]),
-                StopRule(*(_probability(manifest["stop"][key]) for key in ("early", "final"))),
+                _stop_rule(manifest["stop"]),
                 {graph: str(manifest["graphs"][graph]["sha256"]) for graph in GRAPHS},
             )
         except OSError as error:
@@ -70,7 +70,8 @@ def _count(value: Any) -> int:
     return value
 
 
-def _probability(value: Any) -> float:
-    if type(value) is not float or not 0 < value < 1:
-        raise ValueError(f"{value!r} is not a probability")
-    return value
+def _stop_rule(entry: Any) -> StopRule:
+    rule = StopRule(*(float(entry[key]) for key in ("early", "final", "support_nats")))
+    if not (0 < rule.final <= rule.early < 1 and rule.support_nats >= 0):
+        raise ValueError(f"{entry} is not a rule for stopping")
+    return rule

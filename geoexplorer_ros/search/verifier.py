@@ -15,16 +15,15 @@ CANDIDATES = 5
 # Shares of the goal picture. Before it stops early the agent takes a proper look, which also
 # averages out the error of its own pose.
 PROPER_LOOK, GLIMPSE = 0.9, 0.05
-# The tiles must speak for the place: neither a strong prior nor elimination is a find.
-MIN_SUPPORT_NATS = 3.5
 
 
 @dataclass(frozen=True)
 class StopRule:
-    """The probabilities at which a place is declared found."""
+    """What it takes to declare a place found."""
 
-    early: float
-    final: float  # when no move remains, so that no more evidence can come
+    early: float  # its probability
+    final: float  # the same when no move remains, so that no more evidence can come
+    support_nats: float  # from the tiles: neither a strong prior nor elimination is a find
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Verifier:
         if best.probability < (self._rule.final if final else self._rule.early):
             return False
         cell = int(best.position[0]), int(best.position[1])
-        if self._support(cell, best.position) < MIN_SUPPORT_NATS:
+        if self._support(cell, best.position) < self._rule.support_nats:
             return False
         viewed = overlap_share(np.argwhere(self._seen) + 0.5 - best.position).sum()
         if final or not self._grid.open[cell]:
