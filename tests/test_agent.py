@@ -86,6 +86,11 @@ def test_the_prior_steers_and_a_wrong_one_only_delays(agent, scene):
     assert fly(agent, scene, goal, start=(4, 4), budget=60, prior=prior[::-1, ::-1])[-1].found
 
 
+def test_the_policy_is_surprised_by_some_tiles_more_than_others(agent, scene):
+    _, *between, _ = fly(agent, scene, Goal.aerial(crop(scene, 0, 4), 0))
+    assert np.ptp([step.curiosity for step in between]) > 0.01  # a collapsed encoder gives none
+
+
 def test_match_picks_the_goal_out(agent, scene):
     tiles = [crop(scene, row, col) for row in range(5) for col in range(5)]
     chances = agent.match(Goal.aerial(tiles[7]), tiles)

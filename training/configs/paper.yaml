@@ -12,7 +12,7 @@ perception:  # only fits the two numbers of the stop decision
       mean: [0.3670, 0.3827, 0.3338]
       std: [0.2209, 0.1975, 0.1988]
 tasks:
-  - {area_cells: 5, areas: 3000, sides: [5, 5], budget: [10, 10], episodes: 64}
+  - {area_cells: 5, areas: 3000, sides: [5, 5], budget: [10, 10], episodes: 64, goals: any distance}
 policy:
   transformer: falcon
   layers: 12

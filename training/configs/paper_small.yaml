@@ -13,7 +13,7 @@ perception:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
 tasks:
-  - {area_cells: 5, areas: 120, sides: [5, 5], budget: [10, 10], episodes: 144}
+  - {area_cells: 5, areas: 120, sides: [5, 5], budget: [10, 10], episodes: 144, goals: any distance}
 policy:
   transformer: falcon
   layers: 2

@@ -109,6 +109,8 @@ class Task(Settings):
     sides: Span
     budget: Span
     episodes: PositiveInt  # in a batch
+    # A mixture of priors and barred cells or, as published, each distance to the goal as often.
+    goals: Literal["mixed", "any distance"] = "mixed"
 
     @model_validator(mode="after")
     def _fits(self) -> "Task":

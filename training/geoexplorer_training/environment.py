@@ -44,6 +44,7 @@ class Searches:
         self.budget = self.moves_left = int(rng.integers(*task.budget, endpoint=True))
         self._areas = rng.integers(len(features.tiles), size=n)
         self._origins = rng.integers(0, self._side - np.array(shape), (n, 2), endpoint=True)
+        prior = prior or (None if task.goals == "mixed" else task.goals)
         kinds = [prior] * n if prior else rng.choice(list(PRIORS), n, p=list(PRIORS.values()))
         starts, priors = zip(*(_start_and_prior(kind, shape, rng) for kind in kinds), strict=True)
         self.cells, weights = np.array(starts), np.array(priors)
@@ -139,10 +140,10 @@ class Searches:
 def _start_and_prior(
     kind: str, shape: tuple[int, int], rng: np.random.Generator
 ) -> tuple[tuple[int, int], np.ndarray]:
-    if kind == "paper":
-        distances = paper_distances(shape)
+    if kind in ("paper", "any distance"):
+        distances = paper_distances(shape) if kind == "paper" else range(1, sum(shape) - 1)
         start, _ = draw_pair(shape, distances[rng.integers(len(distances))], rng)
-        return start, paper_prior(shape, start)
+        return start, paper_prior(shape, start, distances)
     start, centre = draw_pair(shape, None, rng)
     away = np.abs(np.moveaxis(np.indices(shape), 0, -1) - centre)
     if kind == "last known position":

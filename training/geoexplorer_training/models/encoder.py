@@ -45,17 +45,25 @@ FEATURE_SIZE = sum(shape.numel() for shape in _SHAPES)
 
 
 class Conv(nn.Module):
-    """A convolution that keeps its kernel as a matrix, which the Muon optimiser needs."""
+    """A convolution with a standardised kernel, stored as the matrix that Muon needs.
 
-    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.4):
+    The features are normalised, so nothing else holds the activations' scale: with free kernels
+    they grow until whole layers die. Export folds the standardisation away.
+    """
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.6):
         super().__init__()
         fan_in = inputs * kernel * kernel
-        self.weight = nn.Parameter(torch.randn(outputs, fan_in) * gain / fan_in**0.5)
+        self.weight = nn.Parameter(torch.randn(outputs, fan_in) * 0.04)
+        self.gain = nn.Parameter(torch.full((outputs,), gain))
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.shape, self.stride = (outputs, kernel, kernel, inputs), stride
+        self.centred = inputs > 4  # only the picture's own channels have no common mean to cancel
 
     def forward(self, x: Tensor) -> Tensor:
-        kernel = self.weight.view(self.shape).permute(0, 3, 1, 2)
+        weight = self.weight - self.weight.mean(1, keepdim=True) if self.centred else self.weight
+        weight = weight * (self.gain / (weight * weight).sum(1).sqrt())[:, None]
+        kernel = weight.view(self.shape).permute(0, 3, 1, 2)
         return F.conv2d(x, kernel, self.bias, self.stride, (self.shape[1] - self.stride) // 2)
 
 
@@ -63,15 +71,15 @@ class TileEncoder(nn.Module):
     def __init__(self, widths: tuple[int, int, int, int]) -> None:
         super().__init__()
         w32, w16, w8, w4 = widths  # named by the side of the map
-        self.down32, self.down16 = Conv(4, w32, 4, 2), Conv(w32, w16, 4, 2)
+        self.down32, self.down16 = Conv(4, w32, 4, 2, gain=1.3), Conv(w32, w16, 4, 2)
         self.down8, self.down4 = Conv(w16, w8, 4, 2), Conv(w8, w4, 2, 2)
         self.mix16, self.mix8, self.mix4, self.mix_up = (
-            Conv(width, width, 3, gain=0.5) for width in (w16, w8, w4, w8)
+            Conv(width, width, 3, gain=0.8) for width in (w16, w8, w4, w8)
         )
         self.colour, self.up = Conv(4, w8, 1, gain=0.7), Conv(w4, w8, 1, gain=0.5)
-        self.vector = nn.Linear(w4, VECTOR_SIZE)
-        self.patches = Conv(w8, PATCH_GROUPS * PATCH_SIZE, 1, gain=0.5)
-        self.regions = Conv(w4, REGION_SIZE, 1, gain=0.5)
+        self.vector = Conv(w4, VECTOR_SIZE, 1, gain=0.8)
+        self.patches = Conv(w8, PATCH_GROUPS * PATCH_SIZE, 1, gain=0.8)
+        self.regions = Conv(w4, REGION_SIZE, 1, gain=0.8)
         self.sides = nn.Conv1d(4 * w8, 4 * SIDE_GROUPS * SIDE_SIZE, 1, groups=4)
         self.seams = nn.Conv1d(3 * SEAM_DEPTH_PX, SEAM_SIZE, 3, padding=1)
 
@@ -102,7 +110,7 @@ class TileEncoder(nn.Module):
         with torch.autocast(pictures.device.type, enabled=False):  # seams differ by a few levels
             seams = self.seams(_borders(rgb, SEAM_DEPTH_PX).flatten(0, 1))
         features = Features(
-            _shrink(self.vector(coarse.mean((2, 3))).float(), 1) * VECTOR_SIZE**0.5,
+            _shrink(self.vector(coarse.mean((2, 3), keepdim=True)).float(), 1) * VECTOR_SIZE**0.5,
             _shrink(patches, 2) * F.avg_pool2d(alpha, TILE_PX // LATTICE)[:, None],
             _shrink(self.regions(coarse).float(), 1),
             _shrink(sides.reshape(n, 4, SIDE_GROUPS * SIDE_SIZE, LATTICE), 2),
