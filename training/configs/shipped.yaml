@@ -10,11 +10,11 @@ imagery:
     - name: '(?P<site>pardubice)_(?P<x>-?\d+)_(?P<y>-?\d+)'
     - name: '(?P<site>dubai_tile\d+)_r(?P<y>\d+)_c(?P<x>\d+)'
 perception:
-  steps: 5000
-  bfloat16: true
+  steps: 3000
+  scenes: 2
 tasks:
   - {area_cells: 5, areas: 800, sides: [5, 5], budget: [10, 10], episodes: 96}
   - {area_cells: 10, areas: 80, sides: [10, 10], budget: [16, 22], episodes: 24}
   - {area_cells: 10, areas: 80, sides: [1, 10], budget: [3, 26], episodes: 36}
-dm: {steps: 1000, bfloat16: true, alpha: 0.5}
+dm: {steps: 1000, alpha: 0.5}
 ce: {steps: 180, learning_rate: 5.0e-4, beta: 0.1, batches: 3}

@@ -17,6 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 from geoexplorer_ros.errors import InputError
 from geoexplorer_training import checkpoints
 from geoexplorer_training.config import Recipe, Schedule
+from geoexplorer_training.muon import Muon
 
 LOG_EVERY_STEPS = 25
 MIN_MUON_SIDE = 40  # narrower matrices are stems and output layers, which do better under Adam
@@ -51,9 +52,7 @@ class Stage:
         for p in self._parameters:
             groups[schedule.muon and p.ndim == 2 and min(p.shape) >= MIN_MUON_SIDE].append(p)
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(group, weight_decay=0.03, adjust_lr_fn="match_rms_adamw")
-            if hidden
-            else torch.optim.AdamW(group, betas=(0.9, 0.98), weight_decay=0)
+            Muon(group) if hidden else torch.optim.AdamW(group, betas=(0.9, 0.98), weight_decay=0)
             for hidden, group in groups.items()
         ]
         self._resume_file = run.checkpoint(f"{name}.resume")
@@ -98,9 +97,9 @@ class Stage:
         self._model.zero_grad()
         loss.backward()
         if self._run.accelerator.num_processes > 1:
-            for parameter in self._parameters:
-                if parameter.grad is not None:
-                    parameter.grad = self._run.accelerator.reduce(parameter.grad, "mean")
+            gradients = [p.grad for p in self._parameters if p.grad is not None]
+            mean = self._run.accelerator.reduce(nn.utils.parameters_to_vector(gradients), "mean")
+            nn.utils.vector_to_parameters(mean, gradients)
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
             raise InputError(
                 f"{self._name} diverged at step {self._step}; lower {self._name}.learning_rate"
