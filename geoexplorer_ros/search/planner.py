@@ -25,7 +25,6 @@ def move_values(situation: Situation) -> Floats:
     """[n, 4]: the belief that the best walk after each move collects; negative if illegal."""
     n, rows, cols = situation.open.shape
     reach = _reach(rows, cols)
-    size = len(reach)  # the cells, and a last one that stands for everything off the grid
 
     def flat(maps: np.ndarray) -> np.ndarray:
         return np.pad(maps.reshape(n, -1), ((0, 0), (0, 1)))
@@ -37,32 +36,53 @@ def move_values(situation: Situation) -> Floats:
     shares = (shares * flat(situation.unseen)[..., None]).astype(np.float32)  # [n, cell, 13]
     mass /= (mass[:, reach] * shares).sum(2).max(1, keepdims=True) + 1e-30
 
-    # One family of walks for each search and first move. `left` is the belief that the best walk
-    # to each cell has not collected yet.
-    families, cells = np.arange(4 * n)[:, None], np.arange(size)
-    shares, closed = shares.repeat(4, 0), np.float32(ILLEGAL) * ~flat(situation.open).repeat(4, 0)
-    left = np.broadcast_to(mass.repeat(4, 0)[:, None], (4 * n, size, mass.shape[1]))
-    value = np.full((4 * n, size), ILLEGAL, np.float32)
-    value[families[:, 0], reach[situation.cells @ (cols, 1), 1:5].ravel()] = 0
-    sources = cells[:, None]
-    for step in range(min(situation.moves_left, HORIZON)):
-        if step == situation.moves_left - 1:
-            shares[..., 1:9] = 0  # no move remains to enter a neighbour
-        offered = left.reshape(4 * n, -1).take(
-            sources[..., None] * mass.shape[1] + reach[:, None], 1
+    closed = np.float32(ILLEGAL) * ~flat(situation.open)
+    firsts, values = reach[situation.cells @ (cols, 1), 1:5], np.empty((n, 4), np.float32)
+    # Walks from one colour of the chessboard are on only half of the cells after any move.
+    colours = situation.cells.sum(1) % 2
+    for some in (colours == colour for colour in np.unique(colours)):
+        parts = (part[some].repeat(4, 0) for part in (mass, shares, closed))
+        best = _best_walks(*parts, firsts[some].ravel(), reach, situation.moves_left)
+        values[some] = np.maximum(best, -1).reshape(-1, 4)
+    return values
+
+
+def _best_walks(
+    mass: Floats, shares: Floats, closed: Floats, firsts: np.ndarray, reach: np.ndarray, moves: int
+) -> Floats:
+    """The value of the best walk in each family: those of one search with one first cell."""
+    families, off_grid, places = np.arange(len(mass))[:, None], len(reach) - 1, mass.shape[1]
+    cells = np.union1d(firsts, [off_grid])  # where a walk can be
+    value = np.where(cells == firsts[:, None], np.float32(0), np.float32(ILLEGAL))
+    # The belief that the best walk to each of `cells` has not collected yet.
+    left = np.broadcast_to(mass[:, None], (len(mass), len(cells), places))
+    sources = np.arange(len(cells))[:, None]
+    for step in range(min(moves, HORIZON)):
+        if step:
+            slots = np.full(len(reach), len(cells) - 1)
+            slots[cells] = np.arange(len(cells))
+            cells = np.unique(reach[cells, 1:5])
+            sources = slots[reach[cells, 1:5]]
+        taken, ends = shares[:, cells], np.arange(len(cells))
+        if step == moves - 1:
+            taken[..., 1:9] = 0  # no move remains to enter a neighbour
+        offered = left.reshape(len(mass), -1).take(
+            sources[..., None] * places + reach[cells, None], 1
         )
-        options = value[:, sources] + DISCOUNT**step * np.einsum("fcsi,fci->fcs", offered, shares)
+        options = value[:, sources] + DISCOUNT**step * np.einsum("fcsi,fci->fcs", offered, taken)
         best = options.argmax(2)
-        value = options[families, cells, best] + closed
-        left = left[families, sources[cells, best]]
-        left[:, cells[:, None], reach] = offered[families, cells, best] * (1 - shares)
-        sources = reach[:, 1:5]
-    return np.maximum(value.max(1), -1).reshape(n, 4)
+        value = options[families, ends, best] + closed[:, cells]
+        left = left[families, sources[ends, best]]
+        left[:, ends[:, None], reach[cells]] = offered[families, ends, best] * (1 - taken)
+    return value.max(1)
 
 
 @cache
 def _reach(rows: int, cols: int) -> np.ndarray:
-    """[cell, 13]: the indices of a cell, its four neighbours, its diagonals and its corners."""
+    """[cell, 13]: the indices of a cell, its four neighbours, its diagonals and its corners.
+
+    A last cell stands for everything off the grid.
+    """
     off_grid = rows * cols
     index = np.pad(np.arange(off_grid).reshape(rows, cols), 1, constant_values=off_grid)
     corners = off_grid + 1 + np.arange((rows + 1) * (cols + 1)).reshape(rows + 1, cols + 1)
