@@ -16,6 +16,8 @@
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pyproj</exec_depend>
+  <exec_depend>python3-rasterio</exec_depend>
   <exec_depend>python3-rich</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>

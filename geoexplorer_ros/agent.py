@@ -1,5 +1,6 @@
 """The agent: a loaded bundle, from which searches are begun."""
 
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -12,25 +13,34 @@ from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.inference.bundle import SHIPPED, Bundle
 from geoexplorer_ros.inference.networks import Networks
 from geoexplorer_ros.inference.onnx_runtime import OnnxRuntime
-from geoexplorer_ros.pictures import PictureSource
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.inference.shared_space import SharedSpace
+from geoexplorer_ros.pictures import PictureSource, as_picture
+from geoexplorer_ros.search import old_map
+from geoexplorer_ros.search.goal import Goal, check_goal
 from geoexplorer_ros.search.grid import Cell, Grid
-from geoexplorer_ros.search.loop import Search, Variant
+from geoexplorer_ros.search.likeness import Likeness
+from geoexplorer_ros.search.loop import Search, Variant, prior_weights
+from geoexplorer_ros.search.senses import Senses
 from geoexplorer_ros.search.sight import Sight
 from geoexplorer_ros.search.verifier import StopRule
+
+MATCH_PRIOR_LOG_ODDS = math.log(1 / 24)  # as for one cell of a 5x5 grid
 
 
 @dataclass(frozen=True)
 class Agent:
     networks: Networks
     rule: StopRule
+    space: SharedSpace | None = None  # for ground photos and text
     variant: Variant = field(default_factory=Variant)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Agent":
         """Load the bundle in the folder `path`, or the shipped one."""
         bundle = Bundle.open(SHIPPED if path is None else Path(path).expanduser())
-        return cls(Networks(OnnxRuntime(bundle), bundle.tile_px, bundle.cache_shape), bundle.rule)
+        networks = Networks(OnnxRuntime(bundle), bundle.tile_px, bundle.cache_shape)
+        space = SharedSpace(bundle, bundle.bridge) if bundle.bridge else None
+        return cls(networks, bundle.rule, space)
 
     def varied(self, variant: Variant) -> "Agent":
         return replace(self, variant=variant)
@@ -44,20 +54,30 @@ class Agent:
         prior: npt.ArrayLike | None = None,
     ) -> Search:
         """Begin a search of at most `budget` moves. `prior` holds a weight for each cell."""
-        _check_goal(goal)
-        if not isinstance(grid, Grid):
-            raise InputError(f"grid is a {type(grid).__name__}; give Grid(rows, cols)")
-        return Search(self.networks, self.rule, self.variant, goal, grid, start, budget, prior)
+        senses = self._senses(goal, prior_weights(prior, grid))
+        rule = self.rule if goal.aerials or self.space is None else self.space.bridge.rule
+        return Search(self.networks, senses, rule, self.variant, grid, start, budget)
+
+    def prior_from_map(
+        self, goal: Goal, grid: Grid, image: PictureSource, prior: npt.ArrayLike | None = None
+    ) -> np.ndarray:
+        """`prior`, updated by an earlier north-up picture that covers the grid exactly."""
+        weights, picture = prior_weights(prior, grid), as_picture(image, "map")
+        return old_map.prior_from_map(self._senses(goal, weights), picture, weights)
 
     def match(self, goal: Goal, tiles: Iterable[PictureSource]) -> np.ndarray:
         """For each north-up tile, the probability that it shows the goal."""
-        _check_goal(goal)
+        check_goal(goal)
         if isinstance(tiles, str) or not isinstance(tiles, Iterable):
             raise InputError(f"tiles is a {type(tiles).__name__}; give a list of pictures")
-        sight = Sight(self.networks, goal)
-        return np.array([sight.match(tile) for tile in tiles])
+        sight, supports = Sight(self.networks, goal.aerials), []
+        likeness = Likeness(self.space, goal) if goal.photos or goal.texts else None
+        for tile in (as_picture(tile, "tile") for tile in tiles):
+            supports.append(sight.support(tile))
+            if likeness:
+                supports[-1] += likeness.alone(likeness.scores(tile)[None])[0]
+        return np.exp(-np.logaddexp(0, -MATCH_PRIOR_LOG_ODDS - np.array(supports)))
 
-
-def _check_goal(goal: object) -> None:
-    if not isinstance(goal, Goal):
-        raise InputError(f"goal is a {type(goal).__name__}; make one with Goal.aerial(picture)")
+    def _senses(self, goal: Goal, weights: np.ndarray) -> Senses:
+        check_goal(goal)
+        return Senses(self.networks, self.space, goal, weights)

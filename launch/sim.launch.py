@@ -1,7 +1,9 @@
 """The agent and the simulator, on this computer only. It exits when the episodes are done."""
 
 import difflib
+import os
 from pathlib import Path
+from typing import List  # noqa: UP035
 
 from ament_index_python.packages import get_package_share_directory
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -20,6 +22,9 @@ MAX_DOMAIN_ID = 232  # above it, DDS runs out of UDP ports
 ARGUMENTS = {
     "area": ("", "A picture or a folder of pictures; by default a synthetic landscape."),
     "goal": ("", "An aerial picture, or a cell as row,col; by default drawn."),
+    "photo": ("", "A ground photo of the goal; several are joined by a colon, as in PATH."),
+    "text": ("", "A description of the goal."),
+    "map": ("", "An earlier north-up picture of the same area, as a prior."),
     "episodes": ("", "How many searches to run; by default one for each area."),
     "seed": ("", "Fixes the landscape, the starts and the goals."),
     "protocol": ("", "uniform or field."),
@@ -53,11 +58,8 @@ def _nodes(context: LaunchContext) -> list[Action]:
         "output": "screen",
     }
 
-    def node(name: str, **values: str | int | None) -> Node:
-        # Without its type, text such as 12 would be read as a number.
-        typed = {
-            k: ParameterValue(v, value_type=type(v)) for k, v in values.items() if v is not None
-        }
+    def node(name: str, **values: str | int | list[str] | None) -> Node:
+        typed = {name: _typed(value) for name, value in values.items() if value is not None}
         return Node(
             package="geoexplorer_ros",
             executable=f"geoexplorer_{name}",
@@ -67,16 +69,23 @@ def _nodes(context: LaunchContext) -> list[Action]:
             **shared,
         )
 
-    texts = {name: given[name] or None for name in ("area", "goal", "protocol", "output")}
+    texts = {name: given[name] or None for name in ("area", "goal", "text", "protocol", "output")}
     numbers = {name: _number(given, name) for name in ("episodes", "seed") if given[name]}
+    photos = list(filter(None, given["photo"].split(os.pathsep)))
     nodes = [
-        node("agent", bundle=given["bundle"] or None, **SIMULATED_AGENT),
-        node("simulator", **texts, **numbers),
+        node("agent", bundle=given["bundle"] or None, map=given["map"] or None, **SIMULATED_AGENT),
+        node("simulator", **texts, **numbers, photo=photos or None),
     ]
     if given["rviz"] == "true":
         arguments = ["-d", str(CONFIG / "sim.rviz")]
         nodes.append(Node(package="rviz2", executable="rviz2", arguments=arguments, **shared))
     return nodes
+
+
+def _typed(value: str | int | list[str]) -> ParameterValue:
+    """Without its type, text such as 12 would be read as a number."""
+    kind = List[str] if isinstance(value, list) else type(value)  # noqa: UP006 (launch knows no other)
+    return ParameterValue(value, value_type=kind)
 
 
 def _number(given: dict[str, str], name: str) -> int:

@@ -41,3 +41,31 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_bridge(tmp_path_factory):
+    """A folder with records, a tiny backbone, and a bundle whose GeoBridge was trained on them."""
+    pytest.importorskip("optimum")
+    from tiny_bridge import write_backbone, write_recipe, write_records
+
+    from geoexplorer_ros.cli.main import main
+
+    folder = tmp_path_factory.mktemp("bridge")
+    recipe = write_recipe(folder / "recipe.yaml", write_backbone(folder / "backbone"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEOEXPLORER_CACHE", str(folder / "cache"))
+        for words in [
+            ("train", "--records", write_records(folder), "--output", folder, "--recipe", recipe),
+            ("export", "bridge", "--checkpoints", folder, "--output", folder / "bundle"),
+            ("export", "goal-encoders", "--bundle", folder / "bundle"),
+        ]:
+            assert main(list(map(str, words))) == 0
+    return folder
+
+
+@pytest.fixture
+def bridged(tiny_bridge, monkeypatch):
+    """The agent of that bundle, with its goal encoders in reach."""
+    monkeypatch.setenv("GEOEXPLORER_CACHE", str(tiny_bridge / "cache"))
+    return Agent.load(tiny_bridge / "bundle")

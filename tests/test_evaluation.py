@@ -56,15 +56,17 @@ def test_paper_episodes_take_the_five_largest_distances_in_turn():
 
 def test_two_dates_take_the_goal_from_the_earlier_picture():
     episode = next(draw_episodes([Area("a", plain(200), plain(50))], "uniform", GRID, 10, 1, 0))
-    assert (episode.goal.picture == 50).all() and (episode.tile(episode.goal_cell, 0) == 200).all()
+    assert (episode.goal.aerials[0].picture == 50).all() and (
+        episode.tile(episode.goal_cell, 0) == 200
+    ).all()
 
 
 def test_one_field_goal_in_five_is_from_another_area():
     areas = [Area("dark", plain(30)), Area("light", plain(220))]
     episodes = list(draw_episodes(areas, "field", GRID, 10, 200, seed=0))
     for e in episodes:
-        foreign = (e.goal.picture.mean() > 128) != (e.scene.name == "light")
-        assert foreign == (e.truth is None) and e.goal.heading_deg is None
+        foreign = (e.goal.aerials[0].picture.mean() > 128) != (e.scene.name == "light")
+        assert foreign == (e.truth is None) and e.goal.aerials[0].heading_deg is None
         assert e.truth is None or 0.5 <= min(e.truth) <= max(e.truth) <= 4.5
     assert 25 < sum(e.truth is None for e in episodes) < 55
 

@@ -1,6 +1,7 @@
 """Flight scenarios: which frames advance a search, and which never do."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,12 +17,13 @@ LIMITS = Limits(max_age_s=1.0, arrival_radius_cells=0.1)
 
 
 class Flight:
-    def __init__(self, agent, scene):
+    def __init__(self, agent, scene, retry_s=0.0):
         self.scene, self.track, self.now = scene, Track(), 100.0
         self.pose(LAYOUT.centre((4, 4)))
         cell, fix = start_cell(LAYOUT, self.track, LIMITS, self.now)
         search = agent.search(Goal.aerial(self.tile((0, 1)), 0), LAYOUT.grid, cell, 40)
-        self.mission = Mission(search, LAYOUT, self.track, LIMITS, fix, self.now)
+        limits = replace(LIMITS, retry_s=retry_s)
+        self.mission = Mission(search, LAYOUT, self.track, limits, fix, self.now)
 
     def tile(self, cell):
         return self.scene.flown[300 * cell[0] :, 300 * cell[1] :][:300, :300]
@@ -80,6 +82,13 @@ def test_a_frozen_camera_with_new_stamps_is_refused(flight):
 def test_blank_ground_does_not_stall_the_search(flight):
     snow = np.full((300, 300, 3), 255, np.uint8)
     assert flight.arrive(picture=snow) and flight.arrive(picture=snow)
+
+
+def test_a_poor_frame_is_retried_for_a_bounded_time(agent, scene):
+    flight, glare = Flight(agent, scene, retry_s=0.5), np.full((300, 300, 3), 255, np.uint8)
+    assert not flight.arrive(picture=glare) and "better frame" in flight.mission.waiting_for
+    assert flight.arrive()
+    assert [bool(flight.arrive(picture=glare)) for _ in range(5)] == [False] * 4 + [True]
 
 
 def test_a_frame_taken_on_the_way_is_refused_even_after_arrival(flight):

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -21,7 +22,9 @@ from nav_msgs.msg import OccupancyGrid, Path
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image as ImageMessage
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
+from tiny_bridge import picture
 
 from geoexplorer_ros import GeoExplorerError, Grid
 from geoexplorer_ros.nodes import messages
@@ -194,16 +197,43 @@ def test_the_later_goal_counts_and_a_bad_one_changes_nothing(scene):
     def image(stamp_s, picture):
         return messages.to_image(messages.header(stamp_s * 10**9, "map"), picture)
 
-    goals, settings = Goals("missing.png", now_s=100), AgentSettings()
-    assert not goals.receive(image(50, scene.flown[:20, :20]))  # latched before the node started
-    assert goals.receive(image(150, scene.flown[:30, :30]))
+    goals = Goals(AgentSettings(goal="missing.png"), now_s=100)
+    assert not goals.receive("goal", image(50, scene.flown[:20, :20]), False)  # latched long ago
+    assert goals.receive("goal", image(150, scene.flown[:30, :30]), False)
     with pytest.raises(GeoExplorerError, match="encoding"):
-        goals.receive(ImageMessage())
-    goal, _ = goals.current(settings)
-    assert goal.picture.shape == (30, 30, 3) and goal.heading_deg == 0
-    goals.notice_file("other.png", now_s=200)
+        goals.receive("goal", ImageMessage(), False)
+    goal, _ = goals.current()
+    assert goal.aerials[0].picture.shape == (30, 30, 3) and goal.aerials[0].heading_deg == 0
+    goals.notice(AgentSettings(goal="other.png"), now_s=200)
     with pytest.raises(GeoExplorerError, match=r"other\.png"):
-        goals.current(settings)
+        goals.current()
+
+
+def test_clues_on_topics_add_up_until_their_search_has_ended(scene):
+    goals, photo = Goals(AgentSettings(), 0), scene.flown[:20, :20]
+    goals.receive("goal_photo", messages.to_image(messages.header(1, ""), photo), searching=False)
+    goals.receive("goal_text", String(data="a mill"), searching=False)
+    goals.begun()
+    goals.receive("goal_text", String(data="a weir"), searching=True)
+    assert goals.current()[0].texts == ("a mill", "a weir") and goals.current()[0].photos
+    goals.receive("goal_text", String(data="a quarry"), searching=False)
+    assert goals.current()[0].texts == ("a quarry",) and not goals.current()[0].photos
+
+
+def test_clues_and_a_map_over_dds_give_the_moves_of_the_command(
+    cli, bridged, tiny_bridge, tmp_path
+):
+    colours = np.array([["blue", "green", "grey"], ["yellow", "purple", "red"]])
+    area = np.vstack([np.hstack([picture(colour) for colour in row]) for row in colours])
+    Image.fromarray(area).save(tmp_path / "area.png")
+    words = ["--area", tmp_path / "area.png", "--map", tmp_path / "area.png", "--grid", "2x3"]
+    words += ["--text", "a red field: 1", "--photo", tiny_bridge / "ground6.png", "--seed", 2]
+    words += ["--bundle", tiny_bridge / "bundle"]
+    result = sim(*words, "--episodes", 2, "--output", tmp_path)
+    assert result.returncode == 0, result.stderr
+    expected = json.loads(cli("search", *words, "--json")[1])
+    assert records(tmp_path)[0] | {"candidates": expected["candidates"]} == expected
+    assert [int(record["position"][1]) for record in records(tmp_path)] == [2, 2]
 
 
 def test_a_users_parameter_file_is_used_or_refused(tmp_path):
@@ -282,3 +312,7 @@ def test_the_launch_file(agent, tmp_path):
     assert records(tmp_path / "runs") == api_records(agent, "", 2, 5)
     result = subprocess.run([*command, "area:=none.jpg"], **options)
     assert result.returncode == 1 and "none.jpg does not exist" in result.stdout
+    Image.fromarray(picture("red", size=(99, 99))).save(tmp_path / "a.png")
+    options["env"] = ENVIRONMENT | {"GEOEXPLORER_CACHE": str(tmp_path)}
+    result = subprocess.run([*command, "text:=12", "photo:=a.png:a.png", "map:=a.png"], **options)
+    assert result.returncode == 1 and "export goal-encoders" in result.stdout

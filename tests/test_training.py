@@ -25,7 +25,7 @@ from geoexplorer_ros.search.situation import OBSERVATION_SIZE
 from geoexplorer_ros.sim.areas import synthetic_area
 from geoexplorer_ros.sim.landscape import generate_landscape
 from geoexplorer_training import checkpoints, perception
-from geoexplorer_training.config import PolicyModel, read_recipe
+from geoexplorer_training.config import PolicyModel, Recipe, read_recipe
 from geoexplorer_training.models.policy import Policy
 
 TINY = {
@@ -189,7 +189,7 @@ def test_the_published_design_trains_exports_and_flies(cli, images, tmp_path):
     config = transformers.CLIPVisionConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
     torch.manual_seed(0)
     transformers.CLIPVisionModelWithProjection(config).save_pretrained(tmp_path / "clip")
-    recipe = read_recipe("paper").model_dump(mode="json") | {"tasks": MINUTE["tasks"]}
+    recipe = read_recipe("paper", Recipe).model_dump(mode="json") | {"tasks": MINUTE["tasks"]}
     recipe["perception"]["model"]["pretrained"]["name"] = str(tmp_path / "clip")
     recipe["policy"] |= {"layers": 1, "width": 32, "heads": 2}
     for stage in ("perception", "dm", "ce"):
@@ -236,7 +236,7 @@ def test_the_ablation_prints_a_row_for_each_variant(cli, images, tmp_path, monke
     monkeypatch.setattr(
         ablation,
         "VALIDATION",
-        read_recipe(train_words(images, tmp_path / "r", MINUTE)[-1]).tasks[0],
+        read_recipe(train_words(images, tmp_path / "r", MINUTE)[-1], Recipe).tasks[0],
     )
     words = "--recipe", tmp_path / "r.yaml", "--published", tmp_path / "r.yaml", "--seeds", 1
     status, output, _ = cli(
@@ -270,7 +270,7 @@ def test_changed_scenes_keep_their_goals_in_place(images, tmp_path):
 
 @pytest.mark.parametrize("name", ["shipped", "ablation", "paper", "paper_small"])
 def test_shipped_recipes_are_valid(name):
-    assert read_recipe(name).dm.steps >= 200
+    assert read_recipe(name, Recipe).dm.steps >= 100
 
 
 @pytest.mark.parametrize(

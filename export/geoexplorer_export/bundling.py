@@ -1,23 +1,20 @@
 """From a run's checkpoints to a bundle. Nothing is written unless it agrees with PyTorch."""
 
 import hashlib
-import json
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 
 from geoexplorer_export.graphs import TorchBackend, to_onnx
 from geoexplorer_export.parity import Parity, ParityError, Recorder, compare
 from geoexplorer_export.quantise import quantise
+from geoexplorer_export.staging import staged, write_bundle
 from geoexplorer_ros import __version__
 from geoexplorer_ros.agent import Agent
-from geoexplorer_ros.errors import InputError
-from geoexplorer_ros.inference.bundle import FORMAT_VERSION, MANIFEST
+from geoexplorer_ros.inference.bundle import FORMAT_VERSION
 from geoexplorer_ros.inference.networks import GRAPHS, Networks
 from geoexplorer_ros.search.grid import Grid
 from geoexplorer_ros.search.verifier import StopRule
@@ -42,7 +39,13 @@ def export_bundle(
     episodes: int = 60,
 ) -> Parity:
     """Calibrate on `episodes` searches over `areas`, and check parity on as many others."""
-    _refuse_to_overwrite(folder)
+    with staged(folder) as new:
+        return _export(run, new, areas, int8, rule, episodes)
+
+
+def _export(
+    run: Path, folder: Path, areas: Sequence[Area], int8: bool, rule: StopRule, episodes: int
+) -> Parity:
     backend = TorchBackend(*load_models(run))
     reference = Agent(Networks(backend, backend.tile_px, backend.cache_shape), rule)
     recorder = Recorder(backend)
@@ -64,25 +67,14 @@ def export_bundle(
         },
         "provenance": _provenance(run),
     }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
-        staged = Path(scratch, "new")
-        _write(staged, models, manifest)
-        parity = compare(reference, Agent.load(staged), _episodes(areas, episodes, seed=1))
-        if not parity.holds:
-            remedy = "try --float32" if int8 else "check the versions of torch and onnxruntime"
-            raise ParityError(f"only {parity}, so no bundle was written; {remedy}")
-        _write(staged, models, {**manifest, "parity": asdict(parity)})
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        staged.rename(folder)
+    graphs = {name: model.SerializeToString() for name, model in models.items()}
+    write_bundle(folder, graphs, manifest)
+    parity = compare(reference, Agent.load(folder), _episodes(areas, episodes, seed=1))
+    if not parity.holds:
+        remedy = "try --float32" if int8 else "check the versions of torch and onnxruntime"
+        raise ParityError(f"only {parity}, so no bundle was written; {remedy}")
+    write_bundle(folder, graphs, {**manifest, "parity": asdict(parity)})
     return parity
-
-
-def _refuse_to_overwrite(folder: Path) -> None:
-    ours = {MANIFEST, *(f"{name}.onnx" for name in GRAPHS)}
-    if folder.exists() and not (folder.is_dir() and {p.name for p in folder.iterdir()} <= ours):
-        raise InputError(f"{folder} holds something other than a bundle; give a new folder")
 
 
 def _episodes(areas: Sequence[Area], count: int, seed: int) -> list[Episode]:
@@ -91,15 +83,6 @@ def _episodes(areas: Sequence[Area], count: int, seed: int) -> list[Episode]:
         *draw_episodes(some, "uniform", grid, 10, count - count // 4, seed),
         *draw_episodes(some, "field", grid, 10, count // 4 or 1, seed),
     ]
-
-
-def _write(folder: Path, models: Mapping[str, onnx.ModelProto], manifest: dict[str, Any]) -> None:
-    folder.mkdir(exist_ok=True)
-    for name, model in models.items():
-        content = model.SerializeToString()
-        (folder / f"{name}.onnx").write_bytes(content)
-        manifest["graphs"][name]["sha256"] = hashlib.sha256(content).hexdigest()
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
 
 
 def _provenance(run: Path) -> dict[str, Any]:

@@ -68,3 +68,7 @@ def _with_relus(model: onnx.ModelProto, layers: Sequence[onnx.NodeProto]) -> lis
     outputs = {layer.output[0] for layer in layers}
     relus = [n for n in model.graph.node if n.op_type == "Relu" and n.input[0] in outputs]
     return [node.name for node in (*layers, *relus)]
+
+
+def quantise_tower(model: onnx.ModelProto) -> onnx.ModelProto:
+    return quantise(model, [])

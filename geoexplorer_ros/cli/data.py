@@ -1,6 +1,7 @@
 """geoexplorer data"""
 
 import argparse
+import os
 
 from geoexplorer_ros.cli import options
 from geoexplorer_ros.errors import SetupError
@@ -9,14 +10,58 @@ HUB_DATASETS = {"swissview": "EPFL-ECEO/SwissView", "mm-gag": "MVRL/MM-GAG"}
 
 
 def register(verbs: options.Verbs) -> None:
-    actions = verbs.add_parser("data", help="Get datasets.").add_subparsers(
-        required=True, metavar="ACTION"
-    )
+    actions = verbs.add_parser(
+        "data", help="Get a dataset, or build one from your own survey."
+    ).add_subparsers(required=True, metavar="ACTION")
     parser = options.add_verb(
         actions, "download", download, "swissview --output datasets/swissview"
     )
     parser.add_argument("dataset", choices=HUB_DATASETS)
     parser.add_argument("--output", type=options.path, required=True, help="the dataset's folder")
+
+    example = "--drone ortho.tif --satellite satellite.tif --photos photos/ --output my_dataset"
+    parser = options.add_verb(actions, "build", build, example)
+    for name, meaning in {
+        "drone": "an orthomosaic, as a GeoTIFF",
+        "satellite": "a GeoTIFF of the same ground",
+        "photos": "a folder of geotagged ground photos",
+        "output": "the dataset's folder, which must be new",
+    }.items():
+        parser.add_argument(f"--{name}", type=options.path, required=True, help=meaning)
+    parser.add_argument("--seed", type=options.at_least(0), default=0, help="for the split (0)")
+
+    example = "my_dataset --endpoint http://localhost:8000/v1 --model Qwen/Qwen3-VL-8B-Instruct"
+    parser = options.add_verb(actions, "describe", describe, example)
+    parser.add_argument("dataset", type=options.path, help="a folder with records.csv")
+    parser.add_argument(
+        "--endpoint", required=True, help="OpenAI-compatible; GEOEXPLORER_API_KEY holds any key"
+    )
+    parser.add_argument("--model", required=True, help="its name at the endpoint")
+    parser.add_argument(
+        "--view", choices=("drone", "satellite", "ground"), help="describe only this (all together)"
+    )
+
+
+def build(args: argparse.Namespace) -> None:
+    """Cut records with a drone, a satellite and a ground view from your own survey."""
+    from geoexplorer_ros.survey.build import build_dataset
+
+    print(build_dataset(args.drone, args.satellite, args.photos, args.output, args.seed).table())
+    print(f"the records, the report and the contact sheet are in {args.output}")
+
+
+def describe(args: argparse.Namespace) -> None:
+    """Send each record's pictures to a model for a description; run it again to resume."""
+    from geoexplorer_ros.survey.describe import LOG, describe_dataset
+    from geoexplorer_ros.survey.endpoint import Endpoint
+
+    endpoint = Endpoint(
+        args.endpoint, args.model, os.environ.get("GEOEXPLORER_API_KEY", "").strip()
+    )
+    counts = describe_dataset(args.dataset, endpoint, args.view)
+    print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    if counts["rejected"]:
+        print(f"{args.dataset / LOG} has the reasons; run this again to retry those")
 
 
 def download(args: argparse.Namespace) -> None:

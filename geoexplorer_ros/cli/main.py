@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from geoexplorer_ros import __version__
-from geoexplorer_ros.cli import bench, data, evaluate, export, search, sim, train
+from geoexplorer_ros.cli import ablate, bench, data, evaluate, export, search, sim, train
 from geoexplorer_ros.errors import GeoExplorerError
 
 ERROR, USAGE, INTERRUPTED = 1, 2, 130
@@ -15,7 +15,7 @@ STATUSES = "exit status: 0 done or found, 1 error, 2 wrong usage, 3 not found, 1
 EXTRAS = {
     **dict.fromkeys(("torch", "accelerate", "pydantic", "tensorboard", "safetensors"), "train"),
     **dict.fromkeys(("transformers", "huggingface_hub"), "train"),
-    **dict.fromkeys(("onnx", "onnxscript"), "export"),
+    **dict.fromkeys(("onnx", "onnxscript", "optimum"), "export"),
 }
 
 
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="geoexplorer", description="A search agent for drones.", epilog=STATUSES)
     parser.add_argument("--version", action="version", version=__version__)
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (search, sim, evaluate, bench, data, train, export):
+    for module in (search, sim, evaluate, bench, data, train, ablate, export):
         module.register(verbs)
     args = parser.parse_args(argv)
     try:

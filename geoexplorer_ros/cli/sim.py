@@ -9,6 +9,7 @@ def register(verbs: options.Verbs) -> None:
     parser = options.add_verb(verbs, "sim", run, "--area scenes/ --episodes 10")
     parser.add_argument("--area", help="a picture or a folder of them (a synthetic landscape)")
     parser.add_argument("--goal", help="an aerial picture, or a cell as ROW,COL (drawn)")
+    options.add_clue_options(parser)
     parser.add_argument("--episodes", type=options.at_least(1), help="(one for each area)")
     parser.add_argument("--protocol", choices=("uniform", "field"), help="(uniform)")
     options.add_search_options(parser)
@@ -23,9 +24,9 @@ def run(args: argparse.Namespace) -> int:
 
     rows, cols = args.grid or (None, None)
     shared = {"rows": rows, "cols": cols, "budget": args.budget}
-    names = ("area", "goal", "episodes", "protocol", "seed", "output")
+    names = ("area", "goal", "photo", "text", "episodes", "protocol", "seed", "output")
     return run_nodes(
         args.config,
-        agent={**shared, "bundle": args.bundle and str(args.bundle)},
+        agent={**shared, "bundle": args.bundle and str(args.bundle), "map": args.map},
         simulator={**shared, **{name: getattr(args, name) for name in names}},
     )

@@ -57,6 +57,8 @@ class Experiment:
                 f"{method} takes at most {MAX_PLANNED_CELLS} cells; choose other --methods"
             )
         variants = {"unguarded": Variant(guarded=False), "planner": Variant(pilot=move_values)}
+        if method in ("map", "wrong_map"):
+            return (_fly(agent, episode) for episode in self._with_maps(wrong=method != "map"))
         if method in ("policy", "wrong_goal", *variants):
             agent = agent.varied(variants.get(method, Variant()))
             episodes = self._with_wrong_goals() if method == "wrong_goal" else self.draw()
@@ -73,8 +75,19 @@ class Experiment:
             return (_trial(sweep_with_sift(episode)) for episode in self.draw())
         return (_trial(Outcome.blind(episode, routes[method](episode))) for episode in self.draw())
 
+    def _with_maps(self, wrong: bool) -> Iterator[Episode]:
+        if self.protocol != "map":
+            raise InputError("the methods map and wrong_map need --protocol map; add that")
+        for episode, stranger in zip(self.draw(), self._strangers(), strict=False):
+            yield replace(episode, old_map=(stranger if wrong else episode).scene.goal_source)
+
     def _with_wrong_goals(self) -> Iterator[Episode]:
         """The control: each goal picture is swapped for one of another area."""
+        for episode, stranger in zip(self.draw(), self._strangers(), strict=False):
+            yield replace(episode, goal=stranger.goal)
+
+    def _strangers(self) -> Iterator[Episode]:
+        """For each episode, one in another area."""
         turn = len(self.areas) // 3 + 1
         others = [*self.areas[turn:], *self.areas[:turn]]
         others = others if len(others) > 2 else [synthetic_area(self.seed + 2)]
@@ -83,8 +96,7 @@ class Experiment:
         strangers = replace(
             self, areas=others, protocol=protocol, episodes=count, seed=self.seed + 1
         )
-        for episode, stranger in zip(self.draw(), strangers.draw(), strict=False):
-            yield replace(episode, goal=stranger.goal)
+        return strangers.draw()
 
 
 def _fly(agent: Agent, episode: Episode) -> Trial:

@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import track
-
 from geoexplorer_ros.agent import Agent
 from geoexplorer_ros.evaluation.methods import Experiment, Trial
 from geoexplorer_ros.evaluation.scores import score
+from geoexplorer_ros.report.progress import progress
+from geoexplorer_ros.report.tables import markdown
 
 BUDGET_SHARES = (0.4, 0.7, 1.0, 1.4, 2.0)  # of the experiment's budget, for the curve
 CURVE_SHARE = 5  # the curve uses one episode in this many
@@ -38,8 +37,6 @@ def evaluate(
 
 
 def table(report: dict[str, Any]) -> str:
-    """In Markdown, which also reads well in a terminal."""
-
     def number(value: float | None, digits: int = 3) -> str:
         return "-" if value is None else f"{value:.{digits}f}"
 
@@ -59,22 +56,12 @@ def table(report: dict[str, Any]) -> str:
     others += [[method, *map(number, rates.values())] for method, rates in by_distance.items()]
     episodes = next(iter(report["methods"].values()))["episodes"]
     title = "{protocol}: {0} episodes over {areas} areas, {grid[0]}x{grid[1]}, {budget} moves"
-    return "\n\n".join([title.format(episodes, **report), _markdown(rows), _markdown(others)])
-
-
-def _markdown(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+    return "\n\n".join([title.format(episodes, **report), markdown(rows), markdown(others)])
 
 
 def _run(agent: Agent, experiment: Experiment, method: str) -> list[Trial]:
-    label, console = f"{experiment.protocol}, {method}", Console(stderr=True)
     trials = experiment.run(agent, method)
-    hidden = not console.is_terminal
-    return list(
-        track(trials, label, experiment.episodes, console=console, transient=True, disable=hidden)
-    )
+    return list(progress(trials, f"{experiment.protocol}, {method}", experiment.episodes))
 
 
 def _plot(

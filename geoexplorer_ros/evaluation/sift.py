@@ -13,8 +13,8 @@ RATIO, MIN_INLIERS, SCALE_RANGE = 0.8, 5, (0.6, 1.6)
 
 def sweep_with_sift(episode: Episode) -> Outcome:
     route = sweep_route(episode.grid, episode.start, episode.budget)
-    goal = _describe(episode.goal.picture)
-    middle = np.array([*episode.goal.picture.shape[1::-1], 2]) / 2
+    picture = episode.goal.aerials[0].picture
+    goal, middle = _describe(picture), np.array([*picture.shape[1::-1], 2]) / 2
     for number, cell in enumerate(route):
         tile = episode.tile(cell, number)
         if (matrix := _fit(goal, _describe(tile))) is not None:

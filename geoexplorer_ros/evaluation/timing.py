@@ -5,19 +5,21 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
 from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.inference.goal_encoders import folder_for
 from geoexplorer_ros.pictures import Picture
 from geoexplorer_ros.search.goal import Goal
 from geoexplorer_ros.search.grid import Grid
 from geoexplorer_ros.sim.areas import Area, synthetic_area
 from geoexplorer_ros.sim.episodes import Episode, draw_episodes
 
-LONG_SEARCH_MOVES = 1000
+LONG_SEARCH_MOVES, CLUE_EPISODES = 1000, 2
 
 
 def time_agent(bundle: Path | None, areas: Sequence[Area], episodes: int) -> dict[str, float]:
@@ -28,12 +30,14 @@ def time_agent(bundle: Path | None, areas: Sequence[Area], episodes: int) -> dic
     for label, heading_deg in (("known", 0.0), ("unknown", None)):
         starts, steps = [], []
         for episode in draw_episodes(areas, "field", Grid(5, 5), 10, episodes, seed=0):
-            goal = Goal.aerial(episode.goal.picture, heading_deg)
+            goal = Goal.aerial(episode.goal.aerials[0].picture, heading_deg)
             start, *rest = _time_search(agent, replace(episode, goal=goal))
             starts.append(start)
             steps += rest
         times[f"goal, heading {label}"] = float(np.mean(starts))
         times[f"step, heading {label}"] = float(np.mean(steps))
+
+    times |= _time_clues(agent, areas)
 
     # A search that cannot end early: the goal is blank. Its tiles are those of a 5x5 area.
     blank = Goal.aerial(np.full((300, 300, 3), 128, np.uint8))
@@ -46,6 +50,22 @@ def time_agent(bundle: Path | None, areas: Sequence[Area], episodes: int) -> dic
     times["step on 64x64, first 100"] = float(np.mean(steps[:100]))
     times[f"step on 64x64, last 100 of {len(steps) - 1}"] = float(np.mean(steps[-100:]))
     return {name: 1000 * seconds for name, seconds in times.items()}
+
+
+def _time_clues(agent: Agent, areas: Sequence[Area]) -> dict[str, float]:
+    """Nothing, unless the goal encoders have been exported. No tile comes twice."""
+    if agent.space is None or not folder_for(agent.space.bridge).exists():
+        return {}
+    times, episodes = {}, draw_episodes(areas, "field", Grid(5, 5), 10, 2 * CLUE_EPISODES, seed=1)
+    goals = {"text": Goal.text("a bridge over a river"), "photo": Goal.ground(areas[0].read())}
+    for label, goal in goals.items():
+        searches = [
+            list(_time_search(agent, replace(episode, goal=goal)))
+            for episode in islice(episodes, CLUE_EPISODES)
+        ]
+        times[f"goal, first {label}"], times[f"goal, next {label}"] = searches[0][0], searches[1][0]
+        times[f"step, {label}"] = float(np.mean([s for search in searches for s in search[1:]]))
+    return times
 
 
 def sample_tiles(areas: Sequence[Area]) -> list[Picture]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoexplorer_ros.camera.quality import fault_of
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.flight.layout import Layout
 from geoexplorer_ros.flight.track import Fix, Track
@@ -38,6 +39,7 @@ class Frame(NamedTuple):
 class Limits:
     max_age_s: float  # of a frame or a pose
     arrival_radius_cells: float
+    retry_s: float = 0.0  # for a frame that passes the quality gates
 
 
 def start_cell(layout: Layout, track: Track, limits: Limits, now_s: float) -> tuple[Cell, Fix]:
@@ -69,6 +71,7 @@ class Mission:
         self._frames: deque[Frame] = deque(maxlen=WAITING_FRAMES)
         self._since_s = now_s  # frames from before the latest command show another cell
         self._last_tile: Picture | None = None
+        self._poor_since_s: float | None = None
         self._idle_since_s: float | None = None  # over the target, with no step taken
 
     @property
@@ -153,6 +156,11 @@ class Mission:
         # Two cells look the same to the last bit only if both are blank, or the camera has hung.
         if np.array_equal(tile, self._last_tile) and (tile != tile[0, 0]).any():  # type: ignore[arg-type]
             raise InputError("a new picture: the camera repeats that of the last cell")
+        # Water and snow fail the gates however often they are photographed, so the wait is bounded.
+        if fault := fault_of(tile):
+            self._poor_since_s = min(self._poor_since_s or now_s, now_s)
+            if now_s - self._poor_since_s < self._limits.retry_s:
+                raise InputError(f"a better frame: the last showed {fault.value}")
         return tile
 
     def _arrived(self, fix: Fix) -> bool:
@@ -165,7 +173,7 @@ class Mission:
 
     def _record(self, tile: Picture, step: Step, now_s: float) -> None:
         self._last_tile, self.last_step, self._since_s = tile, step, now_s
-        self.waiting_for, self._idle_since_s = "a frame", None
+        self.waiting_for, self._idle_since_s, self._poor_since_s = "a frame", None, None
         if step.move is None:
             self.state = State.FOUND if step.found else State.NOT_FOUND
         else:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,22 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SHIPPED = Path(__file__).parents[1] / "bundle"
 REMEDY = "copy the whole bundle again, or remake it with `geoexplorer export`"
+VIEWS = ("drone", "satellite", "ground", "text")
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """What the bundle's GeoBridge heads need of the pretrained towers, and what they yield."""
+
+    backbone: str  # where the towers came from
+    towers: dict[str, str]  # each view's, by the fingerprint of its weights and size
+    picture_px: dict[str, int]
+    text_window: int
+    pixel_mean: tuple[float, ...]
+    pixel_std: tuple[float, ...]
+    ground_tiles: str  # the view whose encoder the tiles go through, for a ground photo
+    ground_separation: float
+    rule: StopRule  # for a goal with no aerial picture
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,7 @@ class Bundle:
     cache_shape: tuple[int, ...]
     rule: StopRule
     checksums: dict[str, str]
+    bridge: Bridge | None
 
     @classmethod
     def open(cls, folder: Path) -> "Bundle":
@@ -36,12 +54,15 @@ class Bundle:
                     f"{path} has format version {manifest['format_version']!r}, and this release "
                     f"reads {FORMAT_VERSION}; upgrade geoexplorer_ros"
                 )
+            bridge = _bridge(manifest["bridge"]) if "bridge" in manifest else None
+            graphs = [*GRAPHS, *(f"bridge_{view}" for view in VIEWS if bridge)]
             return cls(
                 folder,
                 _count(manifest["preprocessing"]["tile_px"]),
                 tuple(_count(size) for size in manifest["cache_shape"]),
                 _stop_rule(manifest["stop"]),
-                {graph: str(manifest["graphs"][graph]["sha256"]) for graph in GRAPHS},
+                {graph: str(manifest["graphs"][graph]["sha256"]) for graph in graphs},
+                bridge,
             )
         except OSError as error:
             raise BundleError(
@@ -50,7 +71,7 @@ class Bundle:
             ) from None
         except KeyError as error:
             raise BundleError(f"{path} lacks the entry {error}; {REMEDY}") from None
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, IndexError, RecursionError) as error:
             raise BundleError(f"{path} is damaged ({error}); {REMEDY}") from None
 
     def read(self, graph: str) -> bytes:
@@ -68,6 +89,25 @@ def _count(value: Any) -> int:
     if type(value) is not int or value < 1:
         raise ValueError(f"{value!r} is not a size")
     return value
+
+
+def _bridge(entry: Any) -> Bridge:
+    towers = {view: entry["towers"][view] for view in VIEWS}
+    if not all(re.fullmatch(r"[0-9a-f]+-\d+", tower) for tower in towers.values()):
+        raise ValueError(f"{towers} are not fingerprints")
+    if entry["ground_tiles"] not in ("drone", "satellite"):
+        raise ValueError(f"{entry['ground_tiles']!r} is not an aerial view")
+    return Bridge(
+        str(entry["backbone"]),
+        towers,
+        {view: _count(entry["picture_px"][view]) for view in VIEWS[:3]},
+        _count(entry["text_window"]),
+        tuple(float(entry["pixel_mean"][channel]) for channel in range(3)),
+        tuple(float(entry["pixel_std"][channel]) for channel in range(3)),
+        entry["ground_tiles"],
+        float(entry["ground_separation"]),
+        _stop_rule(entry["rule"]),
+    )
 
 
 def _stop_rule(entry: Any) -> StopRule:

@@ -10,6 +10,7 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from sensor_msgs.msg import Image
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from geoexplorer_ros.agent import Agent
@@ -17,13 +18,15 @@ from geoexplorer_ros.errors import GeoExplorerError, InputError
 from geoexplorer_ros.flight.mission import Frame, Mission, State, start_cell
 from geoexplorer_ros.flight.track import Fix, Track
 from geoexplorer_ros.nodes import messages
-from geoexplorer_ros.nodes.goals import Goals
+from geoexplorer_ros.nodes.goals import TOPICS, Goals
 from geoexplorer_ros.nodes.outputs import Outputs
 from geoexplorer_ros.nodes.parameters import Parameters
+from geoexplorer_ros.nodes.priors import Priors
 from geoexplorer_ros.nodes.running import run
 from geoexplorer_ros.nodes.settings import AgentSettings, SimulatorSettings
 from geoexplorer_ros.nodes.subscriptions import SENSOR, AdaptiveSubscription
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.pictures import as_picture
+from geoexplorer_ros.search.goal import goal_of
 from geoexplorer_ros.search.loop import prior_weights
 
 HEARTBEAT_S = 0.25
@@ -38,15 +41,17 @@ class AgentNode(LifecycleNode):
         self._outputs, self._track = Outputs(self), Track()
         self._agent: Agent | None = None
         self._mission: Mission | None = None
-        self._goals, self._goal_source = Goals(self._settings.goal, self._now_s()), ""
-        self._goal_stamp_s: float | None = 0.0 if self._settings.goal else None  # until it is begun
+        self._goals, self._goal_source = Goals(self._settings, self._now_s()), ""
+        self._priors = Priors()
+        # Of a goal that has not been begun.
+        self._goal_stamp_s: float | None = 0.0 if any(self._settings.clues()) else None
         self._active, self._failure, self._complaint, self._step_ms = False, "", "", 0.0
         self._heard = dict.fromkeys(("pose", "tile"), -SILENCE_S)
 
         self.create_subscription(PoseStamped, "pose", self._on_pose, SENSOR)
-        self._adaptive = [
-            AdaptiveSubscription(self, Image, "tile", self._on_tile),
-            AdaptiveSubscription(self, Image, "goal", self._on_goal),
+        self._adaptive = [AdaptiveSubscription(self, Image, "tile", self._on_tile)] + [
+            AdaptiveSubscription(self, kind, topic, partial(self._on_goal, topic))
+            for topic, kind in TOPICS.items()
         ]
         for action in (self.start, self.pause, self.resume, self.abort):
             self.create_service(Trigger, action.__name__, partial(self._serve, action))
@@ -62,9 +67,13 @@ class AgentNode(LifecycleNode):
         try:
             self._settings = settings = self._declared.read()
             prior_weights(settings.prior_weights(), settings.layout().grid)
-            if settings.goal:
-                Goal.aerial(settings.goal)
-            self._agent = Agent.load(settings.bundle or None)
+            agent = Agent.load(settings.bundle or None)
+            if settings.map:
+                as_picture(settings.map, "map")
+            if goal := goal_of(*settings.clues(), settings.heading_deg()):
+                agent.match(goal, [])  # so that what it lacks is reported on the ground
+                self._priors.get(agent, goal, settings)
+            self._agent = agent
         except GeoExplorerError as error:
             self._failure = str(error)
             return TransitionCallbackReturn.FAILURE
@@ -95,13 +104,14 @@ class AgentNode(LifecycleNode):
         if self._mission and self._mission.under_way:
             raise InputError("a search is under way; abort it first")
         self._settings = settings = self._declared.read()
-        self._goals.notice_file(settings.goal, self._now_s())
-        goal, self._goal_source = self._goals.current(settings)
+        self._goals.notice(settings, self._now_s())
+        goal, source = self._goals.current()
         layout, limits = settings.layout(), settings.limits()
         cell, fix = start_cell(layout, self._track, limits, self._now_s())
-        search = self._agent.search(
-            goal, layout.grid, cell, settings.budget, settings.prior_weights()
-        )
+        prior = self._priors.get(self._agent, goal, settings)
+        search = self._agent.search(goal, layout.grid, cell, settings.budget, prior)
+        self._goals.begun()
+        self._goal_source = source
         self._mission = Mission(search, layout, self._track, limits, fix, self._now_s())
         self._goal_stamp_s, self._failure, self._outputs.frame = None, "", settings.map_frame
         self._outputs.target(*self._mission.target)
@@ -145,16 +155,17 @@ class AgentNode(LifecycleNode):
             response.success, response.message = False, str(error)
         return response
 
-    def _on_goal(self, image: Image) -> None:
+    def _on_goal(self, topic: str, message: Image | String) -> None:
         settings, mission = self._declared.read(), self._mission
-        self._goals.notice_file(settings.goal, self._now_s())
+        self._goals.notice(settings, self._now_s())
         try:
-            new = self._goals.receive(image)
+            new = self._goals.receive(topic, message, bool(mission and mission.under_way))
         except InputError as error:
-            self.get_logger().error(f"the goal on the topic is ignored: {error}")
+            self.get_logger().error(f"the clue on {topic} is ignored: {error}")
             return
         if new and not (mission and mission.state is State.PAUSED):  # a pause stays in force
-            self._goal_stamp_s = min(messages.stamp_ns(image.header) / 1e9, self._now_s())
+            stamp_s = messages.stamp_ns(message.header) / 1e9 if isinstance(message, Image) else 0
+            self._goal_stamp_s = min(stamp_s, self._now_s())
             if settings.start_on_goal:
                 self._mission = None
 
@@ -193,7 +204,7 @@ class AgentNode(LifecycleNode):
     def _on_heartbeat(self) -> None:
         for subscription in self._adaptive:
             subscription.adapt()
-        self._goals.notice_file(self.get_parameter("goal").value, self._now_s())
+        self._goals.notice(self._declared.read(), self._now_s())
         mission = self._mission
         values: dict[str, object] = {"last_step_ms": round(self._step_ms, 1)}
         if self._agent:

@@ -1,41 +1,66 @@
-"""The agent node's goal: the later of its `goal` parameter and its `goal` topic."""
+"""The agent node's goal: the clues in its parameters or on its topics, whichever is later."""
 
 from sensor_msgs.msg import Image
+from std_msgs.msg import String
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.nodes import messages
 from geoexplorer_ros.nodes.settings import AgentSettings
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.goal import Goal, goal_of
+
+TOPICS = {"goal": Image, "goal_photo": Image, "goal_text": String}
 
 
 class Goals:
-    def __init__(self, file: str, now_s: float) -> None:
-        self._file, self._file_set_s = file, now_s
-        self._image: Image | None = None
-        self._last_received: Image | None = None
+    def __init__(self, settings: AgentSettings, now_s: float) -> None:
+        self._settings, self._set_s = settings, now_s
+        self._received: list[tuple[str, Image | String]] = []
+        self._last: dict[str, Image | String] = {}
+        self._searched = False
 
-    def notice_file(self, file: str, now_s: float) -> None:
-        if file != self._file:
-            self._file, self._file_set_s = file, now_s
-            self._image = None if file else self._image
+    def notice(self, settings: AgentSettings, now_s: float) -> None:
+        if settings.clues() != self._settings.clues():
+            self._set_s = now_s
+            self._received = [] if any(settings.clues()) else self._received
+        self._settings = settings
 
-    def receive(self, image: Image) -> bool:
-        """Whether `image` is a new goal. An unusable one is an error, and changes nothing."""
-        if image == self._last_received:  # a latched goal comes again on each new subscription
+    def receive(self, topic: str, message: Image | String, searching: bool) -> bool:
+        """Whether `message` is a new clue. An unusable one is an error, and changes nothing.
+
+        Clues add up until a search for them has ended. An aerial picture replaces the one before.
+        """
+        if message == self._last.get(topic):  # a latched one comes again on each new subscription
             return False
-        self._last_received = image
-        if self._file and 0 < messages.stamp_ns(image.header) / 1e9 < self._file_set_s:
+        self._last[topic] = message
+        stamp_s = messages.stamp_ns(message.header) / 1e9 if isinstance(message, Image) else 0
+        if any(self._settings.clues()) and 0 < stamp_s < self._set_s:
             return False
-        Goal.aerial(messages.from_image(image))
-        self._image = image
+        earlier = [] if self._searched and not searching else self._received
+        received = [(t, m) for t, m in earlier if not t == topic == "goal"] + [(topic, message)]
+        self._goal(received)
+        self._received, self._searched = received, self._searched and searching
         return True
 
-    def current(self, settings: AgentSettings) -> tuple[Goal, str]:
+    def current(self) -> tuple[Goal, str]:
         """The goal, and where it came from."""
-        if self._image is not None:
-            north_up = self._image.header.frame_id == settings.map_frame
-            heading_deg = 0 if north_up else settings.heading_deg()
-            return Goal.aerial(messages.from_image(self._image), heading_deg), "the goal topic"
-        if not self._file:
-            raise InputError("there is no goal; set the goal parameter, or publish on its topic")
-        return Goal.aerial(self._file, settings.heading_deg()), self._file
+        if self._received:
+            return self._goal(self._received), "topics: " + ", ".join(t for t, _ in self._received)
+        picture, photos, texts = self._settings.clues()
+        if (goal := goal_of(picture, photos, texts, self._settings.heading_deg())) is None:
+            raise InputError("there is no goal; set a goal parameter, or publish on a goal topic")
+        return goal, ", ".join(filter(None, (picture, *photos, *texts)))
+
+    def begun(self) -> None:
+        self._searched = True
+
+    def _goal(self, received: list[tuple[str, Image | String]]) -> Goal:
+        return Goal.all_of(*(self._clue(topic, message) for topic, message in received))
+
+    def _clue(self, topic: str, message: Image | String) -> Goal:
+        if isinstance(message, String):
+            return Goal.text(message.data)
+        if topic == "goal_photo":
+            return Goal.ground(messages.from_image(message))
+        north_up = message.header.frame_id == self._settings.map_frame
+        heading_deg = 0 if north_up else self._settings.heading_deg()
+        return Goal.aerial(messages.from_image(message), heading_deg)

@@ -63,6 +63,8 @@ class Parameters(Generic[Settings]):
 def _checked(entry: Field[Any], value: Any) -> Any:
     if get_origin(entry.type) is not tuple:
         return _scalar(entry, entry.type, value)
+    if isinstance(value, str) and get_args(entry.type)[0] is str:
+        return (value,) if value else ()
     if isinstance(value, str | int | float):
         raise InputError(f"the parameter {entry.name} is {value!r}; give a list")
     return tuple(_scalar(entry, get_args(entry.type)[0], item) for item in value or ())

@@ -34,7 +34,14 @@ class AreaSettings:
 @dataclass(frozen=True)
 class AgentSettings(AreaSettings):
     bundle: str = parameter("", "The model bundle's folder, read on configure; empty: the shipped.")
-    goal: str = parameter("", "A goal picture's file. The later of this and the topic counts.")
+    goal: str = parameter(
+        "", "An aerial picture's file. The later of parameters and topics counts."
+    )
+    goal_photo: tuple[str, ...] = parameter((), "A ground photo's file, or a list of them.")
+    goal_text: tuple[str, ...] = parameter((), "A description of the goal, or a list of them.")
+    map: str = parameter(
+        "", "An earlier north-up picture that covers the grid exactly, as a prior."
+    )
     goal_heading_deg: float = parameter(
         UNKNOWN_HEADING, "The bearing of the goal picture's top edge; -1 if unknown.", (-1, 360)
     )
@@ -45,9 +52,13 @@ class AgentSettings(AreaSettings):
     arrival_radius_cells: float = parameter(
         0.1, "How near to a cell's centre a frame must be taken.", (0.001, 0.45)
     )
+    retry_s: float = parameter(1.0, "How long to wait for a better frame than a poor one.", (0, 60))
 
     def limits(self) -> Limits:
-        return Limits(self.max_age_s, self.arrival_radius_cells)
+        return Limits(self.max_age_s, self.arrival_radius_cells, self.retry_s)
+
+    def clues(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        return self.goal, self.goal_photo, self.goal_text
 
     def heading_deg(self) -> float | None:
         return None if self.goal_heading_deg == UNKNOWN_HEADING else self.goal_heading_deg
@@ -64,6 +75,8 @@ class AgentSettings(AreaSettings):
 class SimulatorSettings(AreaSettings):
     area: str = parameter("", "A picture or a folder of pictures; empty: a synthetic landscape.")
     goal: str = parameter("", "A goal picture's file, or a cell as row,col; empty: drawn by seed.")
+    photo: tuple[str, ...] = parameter((), "A ground photo of the goal, or a list of them.")
+    text: tuple[str, ...] = parameter((), "A description of the goal, or a list of them.")
     episodes: int = parameter(0, "How many searches to run; 0: one for each area.", (0, 1_000_000))
     seed: int = parameter(0, "Fixes the landscape, the starts and the goals.", (0, 2**31))
     protocol: str = parameter("uniform", "uniform (exact crops) or field (pose and goal vary).")

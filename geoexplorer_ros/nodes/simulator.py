@@ -15,6 +15,7 @@ from sensor_msgs.msg import Image
 from geoexplorer_ros.errors import SetupError
 from geoexplorer_ros.flight.mission import State
 from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.briefing import Briefing
 from geoexplorer_ros.nodes.parameters import Parameters
 from geoexplorer_ros.nodes.running import Finished, run
 from geoexplorer_ros.nodes.settings import AgentSettings, SimulatorSettings
@@ -33,6 +34,7 @@ try:
 except ImportError:  # the ROS wheels lack it, and only RViz needs it
     TFMessage = None
 
+SETTLING_NS = 10**9  # for the agent to hear where a new episode starts
 GROUND_PX = 512  # the longer side of the backdrop for RViz
 
 
@@ -42,7 +44,15 @@ class SimulatorNode(Node):
         self._settings = s = Parameters(self, SimulatorSettings, AgentSettings).read()
         self._layout = s.layout()
         self._episodes = scenario(
-            s.area, s.goal, self._layout.grid, s.budget, s.episodes, s.seed, s.protocol
+            s.area,
+            s.goal,
+            self._layout.grid,
+            s.budget,
+            s.episodes,
+            s.seed,
+            s.protocol,
+            s.photo,
+            s.text,
         )
         first = next(self._episodes)
         self._folder = new_folder(Path(s.output))
@@ -56,6 +66,7 @@ class SimulatorNode(Node):
         self._tf = TFMessage and self.create_publisher(TFMessage, "/tf", STREAM)
         self.create_subscription(PoseStamped, "target", self._on_target, STREAM)
         self.create_subscription(DiagnosticArray, "result", self._on_result, LATCHED)
+        self._briefing = Briefing(self, s) if s.photo or s.text else None
         self.create_timer(1 / s.rate_hz, self._on_tick)
         self._begin(first)
 
@@ -71,8 +82,12 @@ class SimulatorNode(Node):
         self._episode, self._path = episode, [episode.start]
         self._state: State | None = None  # until the agent has begun this episode
         self._began_ns = self.get_clock().now().nanoseconds
-        head = messages.header(self._began_ns, frame if episode.goal.heading_deg == 0 else "")
-        self._goal.publish(messages.to_image(head, episode.goal.picture))
+        if self._briefing:
+            self._briefing.again()
+        else:
+            (aerial,) = episode.goal.aerials
+            head = messages.header(self._began_ns, frame if aerial.heading_deg == 0 else "")
+            self._goal.publish(messages.to_image(head, aerial.picture))
         rows, cols = (side * (GROUND_PX // max(layout.grid.shape)) for side in layout.grid.shape)
         darkness = 100 - resize(episode.scene.flown, cols, rows).mean(2) / 2.55
         head = messages.header(self._began_ns, frame)
@@ -94,11 +109,13 @@ class SimulatorNode(Node):
         if vehicle.hovering and vehicle.position_m == self._layout.centre(self._path[-1]):
             tile = self._episode.tile(self._path[-1], len(self._path) - 1)
             self._tile.publish(messages.to_image(messages.header(now_ns, "camera_optical"), tile))
+        if self._briefing and self._state is None and now_ns > self._began_ns + SETTLING_NS:
+            self._briefing.advance()
         if self._moved_at is None:
             self.get_logger().info(
                 "waiting for the agent", throttle_duration_sec=10, skip_first=True
             )
-        elif self._state is State.PAUSED or not vehicle.hovering:
+        elif self._state in (None, State.PAUSED) or not vehicle.hovering:
             self._moved_at = time.monotonic()
         elif time.monotonic() - self._moved_at > settings.patience_s:
             raise SetupError(

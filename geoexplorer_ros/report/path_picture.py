@@ -1,5 +1,7 @@
 """A picture of one search: the area, the path over it, the goal and the agent's answer."""
 
+import textwrap
+
 from PIL import Image, ImageDraw, ImageFont
 
 from geoexplorer_ros.search.grid import Position
@@ -32,9 +34,14 @@ def draw_path(outcome: Outcome) -> Image.Image:
         pen.rectangle(box(episode.truth, cell_px / 2), None, TRUTH, 3)
     pen.ellipse(box(outcome.position, max(6, cell_px / 8)), None, ANSWER, 4)
 
-    goal, left = Image.fromarray(episode.goal.picture), width + MARGIN_PX
-    goal.thumbnail((PANEL_PX, PANEL_PX))
-    page.paste(goal, (left, 44))
+    left, font = width + MARGIN_PX, ImageFont.load_default(17)
+    if pictures := [*(aerial.picture for aerial in episode.goal.aerials), *episode.goal.photos]:
+        goal = Image.fromarray(pictures[0])
+        goal.thumbnail((PANEL_PX, PANEL_PX))
+        page.paste(goal, (left, 44))
+    else:
+        wrapped = textwrap.fill(" / ".join(episode.goal.texts), 26, max_lines=11)
+        pen.multiline_text((left, 44), wrapped, "white", font)
     lines = [
         ("Path, from the dot", PATH),
         ("Found here" if outcome.found else "Not found; best guess", ANSWER),
@@ -42,8 +49,7 @@ def draw_path(outcome: Outcome) -> Image.Image:
         (f"{len(outcome.path) - 1} moves, confidence {outcome.confidence:.2f}", "white"),
         (episode.scene.name[:26], "white"),
     ]
-    font = ImageFont.load_default(17)
-    pen.text((left, MARGIN_PX), "Goal picture", "white", font)
+    pen.text((left, MARGIN_PX), "Goal", "white", font)
     for number, (text, colour) in enumerate(lines):
         pen.text((left, PANEL_PX + 64 + 28 * number), text, colour, font)
     return page

@@ -13,6 +13,7 @@ from geoexplorer_ros.search.grid import Cell
 
 ABSENT_PRIOR = 0.15
 ALIGNED_SHARE_KNOWN_HEADING, ALIGNED_SHARE_ANY_HEADING = 0.5, 0.02
+ALIGNED_SHARE_DESCRIBED = 0.999  # a photo or a text names a cell, and no point within it
 EDGE_WEIGHT = 0.05  # an area is drawn around its goal, so a picture seldom reaches past the edge
 LEAST_WEIGHT = 1e-6  # of the prior's largest weight: a clear sighting still overrules a zero
 IMPOSSIBLE = -1e4
@@ -59,6 +60,10 @@ class Belief:
         blocks = self._block_windows[searches, top, left].reshape(-1, 3, 2, HALF, 3, 2, HALF)
         blocks = blocks.transpose(3, 6, 0, 2, 5, 1, 4).reshape(HALF**2, -1, 4, 3, 3)
         self._quarter_windows[searches, :, rows, cols] = _log_sum(blocks)
+
+    def add_to_cells(self, search: int, logs: Floats) -> None:
+        """Add evidence, [rows, cols], that does not depend on where in a cell the goal is."""
+        self._cells[search, :, REACH:-REACH, REACH:-REACH] += logs
 
     def layers(self, searches: np.ndarray) -> tuple[Floats, Floats]:
         """Probabilities [m, 5, rows, cols] if the goal is in the area, and the log-odds that it is.

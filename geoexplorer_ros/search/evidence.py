@@ -24,3 +24,6 @@ class Evidence(NamedTuple):
     aligned: Floats  # [..., CONTEXT, CONTEXT] the goal picture is that very cell
     nearby: Floats  # [..., CONTEXT, CONTEXT] it is centred anywhere in that cell
     overlap: Floats  # [..., OVERLAPS, OVERLAPS] it is centred on that lattice point
+
+
+NO_EVIDENCE = Evidence(*(np.zeros((n, n), np.float32) for n in (CONTEXT, CONTEXT, OVERLAPS)))

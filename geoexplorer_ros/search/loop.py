@@ -8,18 +8,15 @@ import numpy.typing as npt
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.inference.networks import Networks
-from geoexplorer_ros.pictures import PictureSource
-from geoexplorer_ros.search.belief import Belief
-from geoexplorer_ros.search.evidence import Evidence, Floats
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.pictures import PictureSource, as_picture
+from geoexplorer_ros.search.evidence import Floats
 from geoexplorer_ros.search.grid import MOVES, Cell, Grid, Position, moved, whole_number
 from geoexplorer_ros.search.guard import Guard
-from geoexplorer_ros.search.sight import Sight
+from geoexplorer_ros.search.senses import Senses
 from geoexplorer_ros.search.situation import Situation
 from geoexplorer_ros.search.verifier import Candidate, StopRule, Verifier
 
 MAX_BUDGET = 10**9
-_ONLY = np.array([0])  # this search's index in its batch of one
 
 
 @dataclass(frozen=True)
@@ -52,27 +49,21 @@ class Search:
     def __init__(
         self,
         networks: Networks,
+        senses: Senses,
         rule: StopRule,
         variant: Variant,
-        goal: Goal,
         grid: Grid,
         start: Cell,
         budget: int,
-        prior: npt.ArrayLike | None,
     ) -> None:
         self.grid, self.cell = grid, grid.cell("start", start)
         self.moves_left = whole_number("budget", budget, 0, MAX_BUDGET)
         self.over = False
         if not grid.open[self.cell]:
             raise InputError(f"start {self.cell} is a barred cell; start in an open one")
-        weights = prior_weights(prior, grid)
-        self._sight = Sight(networks, goal)
-        share = np.array([self._sight.aligned_share])
-        self._belief, before = (Belief(weights[None], share) for _ in range(2))
-        self._networks, self._variant = networks, variant
+        self._networks, self._senses, self._variant = networks, senses, variant
         self._seen = np.zeros(grid.shape, bool)
-        self._looks: dict[Cell, Evidence] = {}
-        self._verifier = Verifier(self._belief, before, grid, self._seen, rule)
+        self._verifier = Verifier(senses.belief, senses.prior, grid, self._seen, rule)
         self._guard = Guard(grid)
         self._cache = networks.empty_cache()
         self._last_move: int | None = None
@@ -82,13 +73,13 @@ class Search:
         if self.over:
             raise InputError("the search is over; begin another with Agent.search")
         cell = self.cell
-        features, evidence, sighting = self._sight.look(tile)
-        self._update_belief(evidence)
+        features, _, sighting = self._senses.look(cell, as_picture(tile, "tile"))
+        self._seen[cell] = True
         self._verifier.note(cell, sighting)
         self._guard.visit(cell)
 
-        layers, log_odds = self._belief.layers(_ONLY)
-        belief, odds = layers[0].sum(0), float(log_odds[0])
+        layers, odds = self._senses.layers()
+        belief = layers[0].sum(0)
         best, absent = self._verifier.best(belief, odds), float(np.exp(-np.logaddexp(0, odds)))
         final = self.moves_left == 0 or self._guard.exhausted
         found = self._verifier.is_found(best, final)
@@ -104,21 +95,14 @@ class Search:
         self.moves_left -= 1
         return Step(cell, MOVES[move], *estimate, (), curiosity, move != options[0][0])
 
-    def _update_belief(self, evidence: Evidence) -> None:
-        """A second look at a cell replaces the first: it is not independent evidence."""
-        change = evidence
-        if earlier := self._looks.get(self.cell):
-            change = Evidence(*(new - old for new, old in zip(evidence, earlier, strict=True)))
-        self._belief.add(_ONLY, np.array([self.cell]), change)
-        self._looks[self.cell], self._seen[self.cell] = evidence, True
-
     def _score_moves(self, features: Floats, layers: Floats) -> tuple[Floats, float]:
         situation = Situation(
             layers, self.grid.open[None], self._seen[None], np.array([self.cell]), self.moves_left
         )
         if self._variant.pilot is not None:
             return self._variant.pilot(situation)[0], 0.0
-        goal = self._sight.goal_features[:1]
+        goal = self._senses.sight.goal_features
+        goal = np.zeros_like(features) if goal is None else goal  # as the policy was trained
         scores, curiosity, self._cache = self._networks.step_policy(
             goal, self._last_move, features, situation.observation(), self._cache
         )
@@ -126,6 +110,8 @@ class Search:
 
 
 def prior_weights(prior: npt.ArrayLike | None, grid: Grid) -> np.ndarray:
+    if not isinstance(grid, Grid):
+        raise InputError(f"grid is a {type(grid).__name__}; give Grid(rows, cols)")
     try:
         weights = np.ones(grid.shape) if prior is None else np.asarray(prior, np.float64)
     except (TypeError, ValueError):

@@ -12,7 +12,7 @@ import numpy as np
 
 from geoexplorer_ros.pictures import Picture
 from geoexplorer_ros.search.evidence import LATTICE, OVERLAPS, Floats
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.goal import Aerial
 from geoexplorer_ros.search.preprocessing import SCALES, resize, scaled_goal
 
 CELL_PX = 224
@@ -72,7 +72,7 @@ class _Blobs(NamedTuple):
 
 
 class Pinpointer:
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, goal: Aerial) -> None:
         self._heading_deg = goal.heading_deg
         self._smooth, self._detail = _filter(_grey(scaled_goal(goal, CELL_PX)))
         count = round(GOAL_BLOBS * self._smooth.size / CELL_PX**2)

@@ -1,11 +1,14 @@
-"""Tiles and goal pictures as the encoder takes them: north-up RGBA squares of one cell."""
+"""Pictures as the networks take them. For the tile encoder: north-up RGBA squares of one cell."""
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from geoexplorer_ros.pictures import Picture
+from geoexplorer_ros.search.evidence import Floats
 from geoexplorer_ros.search.footprint import Footprint
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.goal import Aerial
 
 SCALES = (1.0, 0.88, 1.13)  # a goal picture's scale is only known roughly
 HEADINGS = 24  # guesses at an unknown heading
@@ -16,11 +19,18 @@ def resize(picture: Picture, width_px: int, height_px: int) -> Picture:
     return np.asarray(cv2.resize(picture, (width_px, height_px), interpolation=method), np.uint8)
 
 
+def normalised(views: Sequence[Picture], mean: Sequence[float], std: Sequence[float]) -> Floats:
+    """For a pretrained tower: [n, 3, px, px]."""
+    pixels = np.stack(views).transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
+    offsets, scales = (np.array(x, np.float32)[:, None, None] for x in (mean, std))
+    return np.asarray((pixels - offsets) / scales, np.float32)
+
+
 def tile_view(tile: Picture, tile_px: int) -> Picture:
     return np.asarray(cv2.cvtColor(resize(tile, tile_px, tile_px), cv2.COLOR_RGB2RGBA), np.uint8)
 
 
-def scaled_goal(goal: Goal, cell_px: int) -> Picture:
+def scaled_goal(goal: Aerial, cell_px: int) -> Picture:
     """The middle of the goal picture, at most two cells a side, at `cell_px` a cell."""
     height, width = goal.picture.shape[:2]
     given_px = width / goal.width_cells
@@ -30,7 +40,7 @@ def scaled_goal(goal: Goal, cell_px: int) -> Picture:
     return resize(middle, width, height)
 
 
-def guesses(goal: Goal) -> list[tuple[float, float]]:
+def guesses(goal: Aerial) -> list[tuple[float, float]]:
     """The (heading_deg, scale) pairs under which the goal is tried. The first is as given."""
     unknown = goal.heading_deg is None
     headings = [i * 360 / HEADINGS for i in range(HEADINGS)] if unknown else [goal.heading_deg]
@@ -44,7 +54,7 @@ def north_up_cell(scaled: Picture, cell_px: int, guess: tuple[float, float]) -> 
     return Footprint(row, col, scale, -heading_deg)
 
 
-def goal_views(goal: Goal, tile_px: int) -> list[Picture]:
+def goal_views(goal: Aerial, tile_px: int) -> list[Picture]:
     """The goal as a tile would show it under each guess, with alpha zero outside the picture."""
     cell_px = 2 * tile_px  # turned at twice the size, so that the turn does not blur it
     scaled = scaled_goal(goal, cell_px)

@@ -1,11 +1,11 @@
-"""Episodes under the three protocols: a goal, a start, a camera, and the truth to score against."""
+"""Episodes under the protocols: a goal, a start, a camera, and the truth to score against."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -17,15 +17,14 @@ from geoexplorer_ros.search.grid import Cell, Grid, Position
 from geoexplorer_ros.sim.areas import Area, Scene, synthetic_area
 from geoexplorer_ros.sim.views import cut, disturb, relight
 
-Protocol = Literal["paper", "uniform", "field"]
-PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
+Protocol = Literal["paper", "uniform", "field", "map"]
 ABSENT_SHARE = 0.2
 TOLERANCE_CELLS = 0.5
 
 
 @dataclass(frozen=True)
 class Episode:
-    """An agent is given `goal`, `grid`, `start`, `budget`, `prior` and the tiles, and no more."""
+    """An agent is given `goal`, `grid`, `start`, `budget`, `prior`, `old_map` and the tiles."""
 
     protocol: Protocol
     scene: Scene
@@ -37,6 +36,7 @@ class Episode:
     truth: Position | None  # None if the goal is elsewhere
     camera_seed: int
     scored: bool = True  # false for a user's own goal picture, whose place is not known
+    old_map: Picture | None = None
 
     @property
     def goal_cell(self) -> Cell | None:
@@ -61,6 +61,10 @@ def draw_episodes(
     """`count` episodes, spread evenly over the areas, one area after another."""
     if grid.open.sum() < 2:
         raise InputError("the grid has fewer than two open cells; give a larger one")
+    if protocol == "map" and not all(area.read_earlier for area in areas):
+        raise InputError(
+            "the map protocol needs two dates of each area; give pairs named as in xBD"
+        )
     if protocol == "paper" and areas[0].goal_cell is not None:
         yield from _shifted_window_episodes(areas, grid, budget, seed)
         return
@@ -86,7 +90,10 @@ def cell_episode(
     protocol: Protocol, scene: Scene, grid: Grid, budget: int, start: Cell, cell: Cell
 ) -> Episode:
     """An episode whose goal is the picture of `cell`."""
-    goal = Goal.aerial(_crop(scene.goal_source, cell, scene.cell_px), heading_deg=0.0)
+    source = (
+        scene.flown if protocol == "map" else scene.goal_source
+    )  # there, the map is the old one
+    goal = Goal.aerial(_crop(source, cell, scene.cell_px), heading_deg=0.0)
     prior = paper_prior(grid.shape, start) if protocol == "paper" else None
     truth = (cell[0] + 0.5, cell[1] + 0.5)
     return Episode(protocol, scene, grid, goal, start, budget, prior, truth, camera_seed=0)

@@ -77,7 +77,10 @@ class Outcome:
 
 
 def fly(agent: Agent, episode: Episode) -> Iterator[Step]:
-    search = agent.search(episode.goal, episode.grid, episode.start, episode.budget, episode.prior)
+    prior = episode.prior
+    if episode.old_map is not None:
+        prior = agent.prior_from_map(episode.goal, episode.grid, episode.old_map, prior)
+    search = agent.search(episode.goal, episode.grid, episode.start, episode.budget, prior)
     while not search.over:
         yield search.observe(episode.tile(search.cell, episode.budget - search.moves_left))
 

@@ -13,8 +13,9 @@ from pathlib import Path
 from geoexplorer_ros.errors import InputError, SetupError
 from geoexplorer_ros.sim.isolation import sim_environment, sim_namespace
 
-Overrides = Mapping[str, str | int | None]
-SIMULATED_AGENT: Overrides = {"start_on_goal": True, "goal": ""}  # the simulator sends the goals
+Overrides = Mapping[str, str | int | list[str] | None]
+# The simulator gives the agent its goals.
+SIMULATED_AGENT: Overrides = {"start_on_goal": True, "goal": "", "goal_photo": "", "goal_text": ""}
 GRACE_S = 5
 
 

@@ -1,12 +1,12 @@
 """The episodes that a user asks for by naming an area and, perhaps, a goal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from geoexplorer_ros.errors import InputError
-from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.goal import goal_of
 from geoexplorer_ros.search.grid import Grid
 from geoexplorer_ros.sim.areas import synthetic_area
 from geoexplorer_ros.sim.datasets import find_areas
@@ -21,6 +21,8 @@ def scenario(
     count: int = 0,
     seed: int = 0,
     protocol: str = "uniform",
+    photos: Sequence[str] = (),
+    texts: Sequence[str] = (),
 ) -> Iterator[Episode]:
     """`area` is a picture, a folder, or empty for a synthetic landscape. `goal` is a picture, a
     cell as "row,col", or empty to draw one. A `count` of zero is one episode for each area."""
@@ -28,11 +30,15 @@ def scenario(
         raise InputError(f"the protocol is {protocol!r}; give uniform or field")
     areas = find_areas(Path(area)) if area else [synthetic_area(seed)]
     cell = parse_cell(goal)
-    picture = Goal.aerial(goal) if goal and cell is None else None
+    if cell is not None and (photos or texts):
+        raise InputError(
+            "a goal cell cannot be joined with other clues; give a picture, or no goal"
+        )
+    clues = goal_of(goal if cell is None else "", photos, texts)
     kind: Protocol = "field" if protocol == "field" else "uniform"
     for episode in draw_episodes(areas, kind, grid, budget, count or len(areas), seed):
-        if picture is not None:
-            yield replace(episode, goal=picture, truth=None, scored=False)
+        if clues is not None:
+            yield replace(episode, goal=clues, truth=None, scored=False)
         elif cell is not None:
             named = cell_episode(
                 kind, episode.scene, grid, budget, episode.start, grid.cell("goal", cell)

@@ -6,8 +6,8 @@ imagery:
       unit_px: 256
     - name: '(?P<site>pardubice)_(?P<x>-?\d+)_(?P<y>-?\d+)'
     - name: '(?P<site>dubai_tile\d+)_r(?P<y>\d+)_c(?P<x>\d+)'
-perception: {steps: 700, bfloat16: true}
+perception: {steps: 3000, scenes: 2}  # as shipped, so that its checkpoint serves
 tasks:
-  - {area_cells: 5, areas: 200, sides: [5, 5], budget: [10, 10], episodes: 144}
-dm: {steps: 200, bfloat16: true, alpha: 1}
-ce: {steps: 120, batches: 1, beta: 0.25}
+  - {area_cells: 5, areas: 400, sides: [5, 5], budget: [10, 10], episodes: 144}
+dm: {steps: 120, alpha: 1}
+ce: {steps: 80, batches: 1, beta: 0.25}

@@ -46,16 +46,27 @@ def rows(ours: Recipe, published: Recipe) -> Iterator[Row]:
 
 
 def ablate(
-    images: Path, validation: Path, folder: Path, ours: Recipe, published: Recipe, seeds: int
+    images: Path,
+    validation: Path,
+    folder: Path,
+    ours: Recipe,
+    published: Recipe,
+    seeds: int,
+    cache: Path,
+    trained: Path | None = None,
 ) -> dict[str, list[dict[str, float]]]:
-    """Each row's scores for each seed. The seed varies DM and CE; the features stay the same."""
-    accelerator, cache = Accelerator(cpu=not torch.cuda.is_available()), folder / "cache"
+    """Each row's scores for each seed. The seed varies DM and CE; the features stay the same.
+
+    `trained` is a run whose perception has the settings of `ours`, and saves training it again.
+    """
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())
     material: dict[Any, tuple[int, list[Features], Features]] = {}
     results: dict[str, list[dict[str, float]]] = {}
     for seed in range(seeds):
         for name, recipe, stage in rows(ours, published):
             if recipe.perception not in material:
-                run = Run(recipe, folder / recipe.digest("perception"), accelerator)
+                reused = trained if recipe.perception == ours.perception else None
+                run = Run(recipe, reused or folder / recipe.digest("perception"), accelerator)
                 material[recipe.perception] = _features(run, images, validation, cache)
             vector_size, caches, held_out = material[recipe.perception]
             recipe = recipe.model_copy(update={"seed": seed})
@@ -63,7 +74,7 @@ def ablate(
             policy = Policy(recipe.policy, vector_size)
             for step, trainer in (("dm", train_dm), ("ce", train_ce))[: 1 + (stage == "ce")]:
                 run = Run(recipe, folder / recipe.digest(step), accelerator)
-                run.folder.mkdir(exist_ok=True)
+                run.folder.mkdir(parents=True, exist_ok=True)
                 if not run.checkpoint(step).exists():
                     trainer(run, policy, caches)
                 policy.load_state_dict(checkpoints.load(run.checkpoint(step))[0])
@@ -73,7 +84,7 @@ def ablate(
 
 
 def _features(
-    run: Run, images: Path, validation: Path, cache: Path
+    run: Run[Recipe], images: Path, validation: Path, cache: Path
 ) -> tuple[int, list[Features], Features]:
     recipe = run.recipe
     train(images, run.folder, recipe, cache, until="perception")

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.distributions import Categorical
 
-from geoexplorer_training.config import CeConfig
+from geoexplorer_training.config import CeConfig, Recipe
 from geoexplorer_training.datasets.features import Features
 from geoexplorer_training.engine import Run, Stage
 from geoexplorer_training.environment import Searches
@@ -30,7 +30,7 @@ class Rollout(NamedTuple):
     curiosity: Tensor  # about the tile that the move led to
 
 
-def train_ce(run: Run, policy: Policy, caches: Sequence[Features]) -> None:
+def train_ce(run: Run[Recipe], policy: Policy, caches: Sequence[Features]) -> None:
     config = run.recipe.ce
     policy.requires_grad_(False)
     policy.actor.requires_grad_(True)

@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import (
@@ -87,6 +87,7 @@ class PretrainedEncoder(Settings):
     name: str
     mean: tuple[float, float, float]
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    tile_px: PositiveInt | None = None  # a multiple of its patch; by default its own size
 
 
 class PerceptionModel(Settings):
@@ -111,6 +112,7 @@ class Task(Settings):
     episodes: PositiveInt  # in a batch
     # A mixture of priors and barred cells or, as published, each distance to the goal as often.
     goals: Literal["mixed", "any distance"] = "mixed"
+    described: Share = 0  # of the goals are as a text or photo: a tile bears on its own cell alone
 
     @model_validator(mode="after")
     def _fits(self) -> "Task":
@@ -164,10 +166,23 @@ class CeConfig(Schedule):
     batches: PositiveInt = 2  # of each task, for one update
 
 
-class Recipe(Settings):
+class RunSettings(Settings):
+    """What every kind of recipe has."""
+
     seed: NonNegativeInt = 0
     save_every_s: NonNegativeFloat = 60
     credit: str = ""  # for the images; it goes into the bundle's manifest
+
+    def basis_of(self, stage: str) -> dict[str, Any]:
+        """The settings that the checkpoint of `stage` depends on."""
+        later = {"perception": {"tasks", "policy", "dm", "ce"}, "dm": {"ce"}}.get(stage, set())
+        return self.model_dump(mode="json", exclude={"save_every_s", "credit", *later})
+
+    def digest(self, stage: str) -> str:
+        return f"{stage}-{hashlib.sha256(repr(self.basis_of(stage)).encode()).hexdigest()[:10]}"
+
+
+class Recipe(RunSettings):
     imagery: ImageryConfig = ImageryConfig()
     perception: PerceptionConfig = PerceptionConfig()
     tasks: Annotated[tuple[Task, ...], Field(min_length=1)] = (
@@ -178,13 +193,8 @@ class Recipe(Settings):
     dm: DmConfig = DmConfig()
     ce: CeConfig = CeConfig()
 
-    def basis_of(self, stage: str) -> dict[str, Any]:
-        """The settings that the checkpoint of `stage` depends on."""
-        later = {"perception": {"tasks", "policy", "dm", "ce"}, "dm": {"ce"}, "ce": set()}[stage]
-        return self.model_dump(mode="json", exclude={"save_every_s", "credit", *later})
 
-    def digest(self, stage: str) -> str:
-        return f"{stage}-{hashlib.sha256(repr(self.basis_of(stage)).encode()).hexdigest()[:10]}"
+AnyRecipe = TypeVar("AnyRecipe", bound=RunSettings)
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -197,15 +207,17 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_recipe(source: str | Path) -> Recipe:
-    """Read a YAML file, or the shipped recipe of that name."""
+def read_recipe(source: str | Path | None, kind: type[AnyRecipe]) -> AnyRecipe:
+    """Read a YAML file, or the shipped recipe of that name. None gives the defaults."""
+    if source is None:
+        return kind()
     shipped = {path.stem: path for folder in RECIPE_FOLDERS for path in folder.glob("*.yaml")}
     path = shipped.get(str(source), Path(source).expanduser())
     try:
         settings = yaml.load(path.read_bytes(), _StrictLoader)
         if settings is None:
             raise InputError(f"{path} is empty; put settings in it, or leave --recipe out")
-        return Recipe.model_validate(settings)
+        return kind.model_validate(settings)
     except OSError as error:
         raise InputError(
             f"cannot read the recipe {path} ({error.strerror}); "

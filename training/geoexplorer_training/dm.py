@@ -14,7 +14,7 @@ from torch import Tensor
 
 from geoexplorer_ros.search.planner import move_values
 from geoexplorer_ros.search.situation import OBSERVATION_SIZE
-from geoexplorer_training.config import DmConfig
+from geoexplorer_training.config import DmConfig, Recipe
 from geoexplorer_training.datasets.features import Features
 from geoexplorer_training.engine import Run, Stage
 from geoexplorer_training.environment import Searches
@@ -34,7 +34,7 @@ class Walks(NamedTuple):
     legal: Tensor  # all false once the walk has ended
 
 
-def train_dm(run: Run, policy: Policy, caches: Sequence[Features]) -> None:
+def train_dm(run: Run[Recipe], policy: Policy, caches: Sequence[Features]) -> None:
     config, device = run.recipe.dm, run.accelerator.device
     policy.actor.requires_grad_(False)
     policy.critic.requires_grad_(False)

@@ -2,9 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_training import checkpoints
-from geoexplorer_training.config import Recipe, Schedule
+from geoexplorer_training.config import AnyRecipe, Schedule
 from geoexplorer_training.muon import Muon
 
 LOG_EVERY_STEPS = 25
@@ -24,10 +25,10 @@ MIN_MUON_SIDE = 40  # narrower matrices are stems and output layers, which do be
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[AnyRecipe]):
     """One training run: its recipe, its folder and its devices."""
 
-    recipe: Recipe
+    recipe: AnyRecipe
     folder: Path
     accelerator: Accelerator
     images: dict[str, int | str] = field(default_factory=dict)  # their count and checksum
@@ -39,6 +40,18 @@ class Run:
         """Randomness depends on the step alone, so a resumed run sees the same data."""
         process = self.accelerator.process_index
         return np.random.default_rng([self.recipe.seed, process, step, *stage.encode()])
+
+    def refuse_other_runs(self, stages: Iterable[str]) -> None:
+        for stage in stages:
+            for path in filter(Path.exists, map(self.checkpoint, (stage, f"{stage}.resume"))):
+                header, ours = checkpoints.load(path)[1], self.recipe.basis_of(stage)
+                theirs = self.recipe.model_validate(header["recipe"]).basis_of(stage)
+                changed = [f"settings ({key})" for key in ours if ours[key] != theirs[key]]
+                if changed or header["images"] != self.images:
+                    raise InputError(
+                        f"{path} was trained with other {changed[0] if changed else 'images'}; "
+                        "train into another folder, or delete it to train that stage again"
+                    )
 
 
 class Stage:
@@ -97,9 +110,14 @@ class Stage:
         self._model.zero_grad()
         loss.backward()
         if self._run.accelerator.num_processes > 1:
-            gradients = [p.grad for p in self._parameters if p.grad is not None]
-            mean = self._run.accelerator.reduce(nn.utils.parameters_to_vector(gradients), "mean")
-            nn.utils.vector_to_parameters(mean, gradients)
+            # A view may be in one process's batch and not in another's.
+            gradients = [
+                torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters
+            ]
+            mean = self._run.accelerator.reduce(torch.cat([g.flatten() for g in gradients]), "mean")
+            parts = mean.split([p.numel() for p in self._parameters])
+            for parameter, part in zip(self._parameters, parts, strict=True):
+                parameter.grad = part.view_as(parameter)
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
             raise InputError(
                 f"{self._name} diverged at step {self._step}; lower {self._name}.learning_rate"

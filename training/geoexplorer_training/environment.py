@@ -6,11 +6,12 @@ import numpy as np
 
 from geoexplorer_ros.search.belief import (
     ALIGNED_SHARE_ANY_HEADING,
+    ALIGNED_SHARE_DESCRIBED,
     ALIGNED_SHARE_KNOWN_HEADING,
     EDGE_WEIGHT,
     Belief,
 )
-from geoexplorer_ros.search.evidence import LATTICE, OVERLAPS, Evidence
+from geoexplorer_ros.search.evidence import LATTICE, OVERLAPS, REACH, Evidence
 from geoexplorer_ros.search.grid import OFFSETS
 from geoexplorer_ros.search.situation import Situation
 from geoexplorer_ros.sim.episodes import draw_pair, paper_distances, paper_prior
@@ -22,6 +23,7 @@ from geoexplorer_training.datasets.scenes import GoalKind
 PRIORS = {"uniform": 0.48, "paper": 0.28, "last known position": 0.1, "box": 0.08, "patchy": 0.06}
 BARRED_SHARE = 0.15  # of the searches have barred cells
 CONVINCING_NATS = 9.0  # with this much at its place, a free goal is reported when the moves run out
+DESCRIBED_MISS_NATS = -4.0  # for a tile that is not as described
 STEPS = np.array(OFFSETS)
 
 
@@ -61,11 +63,14 @@ class Searches:
             self._open[everyone, cells[:, 0], cells[:, 1]] = True
         any_heading = self._free & (rng.random(n) < 0.6)
         shares = np.where(any_heading, ALIGNED_SHARE_ANY_HEADING, ALIGNED_SHARE_KNOWN_HEADING)
+        self._described = np.arange(n) < task.described * n
+        self._free &= ~self._described
+        shares[self._described] = ALIGNED_SHARE_DESCRIBED
         self._belief = Belief(weights * self._open, shares)
         self._seen = np.zeros((n, *shape), bool)
         self._sighted = np.zeros(n, bool)
         self._look()
-        self.goal_vectors = features.goals[self._areas, self._goals]
+        self.goal_vectors = features.goals[self._areas, self._goals] * ~self._described[:, None]
 
     def tile_vectors(self) -> np.ndarray:
         """The tile below every search, active or not."""
@@ -121,10 +126,13 @@ class Searches:
         self._seen[self.active, rows, cols] = True
         lookers, cache = self.active[new], self._features
         index = self._areas[lookers], self._goals[lookers], self._tiles()[lookers]
-        parts = (
-            part[index].astype(np.float32) for part in (cache.aligned, cache.nearby, cache.overlap)
+        evidence = Evidence(
+            *(x[index].astype(np.float32) for x in (cache.aligned, cache.nearby, cache.overlap))
         )
-        self._belief.add(lookers, self.cells[lookers], Evidence(*parts))
+        for part in evidence:
+            part[self._described[lookers]] = 0
+        evidence.aligned[self._described[lookers], REACH, REACH] = DESCRIBED_MISS_NATS
+        self._belief.add(lookers, self.cells[lookers], evidence)
         self._sighted[self.active] |= self._convincing()
         return new
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from geoexplorer_ros.search.belief import lattice_prior
 from geoexplorer_ros.search.evidence import LATTICE, REACH
+from geoexplorer_training.config import Recipe
 from geoexplorer_training.datasets.imagery import Imagery
 from geoexplorer_training.datasets.scenes import GoalKind, draw_scene
 from geoexplorer_training.engine import Run, Stage
@@ -22,7 +23,7 @@ SHARES_SEEN = (0.06, 0.06, 0.12, 0.12, 0.12, 0.2, 0.2, 0.2, 0.3, 0.3, 0.45, 0.45
 TOLERANCE_CELLS = 0.09  # about the pose error plus half a lattice step
 
 
-def train_perception(run: Run, model: Perception, imagery: Imagery) -> None:
+def train_perception(run: Run[Recipe], model: Perception, imagery: Imagery) -> None:
     config, device = run.recipe.perception, run.accelerator.device
     stage = Stage(run, "perception", model, config)
     for _, rng in stage.steps():

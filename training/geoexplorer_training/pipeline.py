@@ -35,7 +35,7 @@ def train(
     accelerator = Accelerator(cpu=not torch.cuda.is_available())
     run = Run(recipe, folder, accelerator, imagery.provenance())
     folder.mkdir(parents=True, exist_ok=True)
-    _refuse_other_runs(run)
+    run.refuse_other_runs(STAGES)
     remaining = [s for s in STAGES[: STAGES.index(until) + 1] if not run.checkpoint(s).exists()]
     if remaining and any(run.checkpoint(s).exists() for s in STAGES[STAGES.index(remaining[0]) :]):
         raise InputError(
@@ -74,7 +74,7 @@ def load_models(folder: Path, stage: str = "ce") -> tuple[Perception, Policy]:
 
 
 def task_features(
-    run: Run, perception: Perception, imagery: Imagery, task: Task, cache: Path
+    run: Run[Recipe], perception: Perception, imagery: Imagery, task: Task, cache: Path
 ) -> Features:
     """This process's share of the task's areas, with a goal of each kind for every cell."""
     cells, accelerator = task.area_cells, run.accelerator
@@ -98,19 +98,3 @@ def task_features(
     )
     folder = cache / f"features-{key.hexdigest()[:16]}"
     return cached_features(folder, perception, scenes, count, run.recipe.perception.bfloat16)
-
-
-def _refuse_other_runs(run: Run) -> None:
-    for stage in STAGES:
-        for path in filter(Path.exists, map(run.checkpoint, (stage, f"{stage}.resume"))):
-            header = checkpoints.load(path)[1]
-            theirs, ours = (
-                Recipe.model_validate(header["recipe"]).basis_of(stage),
-                run.recipe.basis_of(stage),
-            )
-            changed = [f"settings ({key})" for key in ours if ours[key] != theirs[key]]
-            if changed or header["images"] != run.images:
-                raise InputError(
-                    f"{path} was trained with other {changed[0] if changed else 'images'}; "
-                    "train into another folder, or delete it to train that stage again"
-                )

@@ -2,12 +2,11 @@
 
 import torch
 import torch.nn.functional as F
-import transformers
 from torch import Tensor, nn
 
-from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.search.evidence import CONTEXT, OVERLAPS
 from geoexplorer_training.config import PretrainedEncoder
+from geoexplorer_training.models.towers import Tower
 
 
 class PooledEncoder(nn.Module):
@@ -16,20 +15,14 @@ class PooledEncoder(nn.Module):
 
     def __init__(self, config: PretrainedEncoder) -> None:
         super().__init__()
-        self.tower = _load_tower(config.name).requires_grad_(False)
-        self.projected = hasattr(self.tower, "visual_projection")
-        self.tile_px: int = self.tower.config.image_size
-        self.vector_size: int = getattr(
-            self.tower.config, "projection_dim" if self.projected else "hidden_size"
-        )
+        self.tower = Tower(config.name, tile_px=config.tile_px).requires_grad_(False)
+        self.tile_px, self.vector_size = self.tower.tile_px, self.tower.size
         self.register_buffer("mean", torch.tensor(config.mean), persistent=False)
         self.register_buffer("std", torch.tensor(config.std), persistent=False)
 
     def forward(self, pictures: Tensor) -> Tensor:
         pixels = ((pictures[..., :3] / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
-        output = self.tower(pixel_values=pixels)
-        vector = output.image_embeds if self.projected else output.pooler_output
-        return F.normalize(vector.float(), dim=1) * self.vector_size**0.5
+        return self.tower(pixels) * self.vector_size**0.5
 
 
 class CosineEvidence(nn.Module):
@@ -47,16 +40,3 @@ class CosineEvidence(nn.Module):
         match = self.line[0] * (distance + 1e-4).log() + self.line[1]
         aligned = F.pad(match, [CONTEXT // 2] * 4)
         return aligned, torch.zeros_like(aligned), F.pad(match, [OVERLAPS // 2] * 4)
-
-
-def _load_tower(name: str) -> transformers.PreTrainedModel:
-    try:
-        family = transformers.AutoConfig.from_pretrained(name).model_type
-        if family.startswith("clip"):
-            return transformers.CLIPVisionModelWithProjection.from_pretrained(name).eval()
-        if family.startswith("siglip"):
-            return transformers.SiglipVisionModel.from_pretrained(name).eval()
-    except (OSError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"cannot load {name} ({cause}); give a hub name or a folder") from None
-    raise InputError(f"{name} is a {family} model; give one of the CLIP or SigLIP class")

@@ -1,0 +1,37 @@
+"""Writing a folder of graphs whole, or not at all."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.inference.bundle import MANIFEST, VIEWS
+from geoexplorer_ros.inference.networks import GRAPHS
+
+BUNDLE_FILES = {MANIFEST, *(f"{name}.onnx" for name in (*GRAPHS, *(f"bridge_{v}" for v in VIEWS)))}
+
+
+@contextmanager
+def staged(folder: Path, ours: set[str] = BUNDLE_FILES) -> Iterator[Path]:
+    """A new folder that takes the place of `folder`, which may hold only files named in `ours`."""
+    if folder.exists() and not (folder.is_dir() and {p.name for p in folder.iterdir()} <= ours):
+        raise InputError(f"{folder} holds something other than a bundle; give a new folder")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        yield new
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        new.rename(folder)
+
+
+def write_bundle(folder: Path, graphs: Mapping[str, bytes], manifest: dict[str, Any]) -> None:
+    for name, content in graphs.items():
+        (folder / f"{name}.onnx").write_bytes(content)
+        manifest["graphs"][name]["sha256"] = hashlib.sha256(content).hexdigest()
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")

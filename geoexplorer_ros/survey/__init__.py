@@ -1,0 +1,1 @@
+"""A GeoLoc-style dataset from a survey of your own."""

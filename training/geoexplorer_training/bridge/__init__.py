@@ -1,0 +1,1 @@
+"""GeoBridge: drone, satellite, ground and text encoders in one space."""

@@ -1,0 +1,69 @@
+"""What each part of GeoBridge's training is worth, beside the backbone as it comes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from geoexplorer_ros.evaluation.retrieval import Figures, every_direction
+from geoexplorer_ros.sim.records import Item, Record
+from geoexplorer_training.bridge.backbone import Backbone
+from geoexplorer_training.bridge.model import GeoBridge
+from geoexplorer_training.bridge.recipe import BridgeRecipe
+from geoexplorer_training.bridge.training import train_bridge
+
+FOLDS = 3
+Results = dict[str, dict[str, Figures]]  # by variant and direction
+
+
+def score(model: GeoBridge, records: Sequence[Record], cache: Path) -> dict[str, Figures]:
+    return every_direction(
+        records, lambda view, items: model.embed(view, items, cache).cpu().numpy()
+    )
+
+
+def ablate(
+    records: Sequence[Record],
+    scored: Sequence[Record],
+    folder: Path,
+    recipe: BridgeRecipe,
+    cache: Path,
+) -> Results:
+    backbone = Backbone(recipe.backbone, recipe.drone_px)
+
+    def untuned(drone: str, view: str, items: Sequence[Item]) -> np.ndarray:
+        tower = backbone.frozen(drone if view == "drone" else view)
+        return backbone.cached(tower, view, items, cache).cpu().numpy()
+
+    def trained(**changes: object) -> GeoBridge:
+        varied = recipe.model_copy(update=changes)
+        return train_bridge(records, folder / varied.digest("bridge"), varied, cache, backbone)
+
+    results = {
+        "untuned": every_direction(scored, partial(untuned, "satellite")),
+        "untuned, at the drone encoder's size": every_direction(scored, partial(untuned, "drone")),
+        "ours": score(trained(), scored, cache),
+        "without the anchor": score(trained(anchor=False), scored, cache),
+        "without distillation": score(trained(distillation=0.0), scored, cache),
+    }
+    # Where the scored records are of classes that training has too, each is left out once.
+    shared = sorted({r.place for r in scored} & {r.place for r in records if r.split == "train"})
+    if len(shared) >= FOLDS:
+        folds = []
+        for unseen in (tuple(shared[fold::FOLDS]) for fold in range(FOLDS)):
+            asked = [r if r.place in unseen else replace(r, distractor=True) for r in scored]
+            folds.append(score(trained(leave_out=unseen), asked, cache))
+        results["on classes left out of training"] = _pooled(folds)
+    return results
+
+
+def _pooled(folds: Sequence[dict[str, Figures]]) -> dict[str, Figures]:
+    pooled = {}
+    for direction in folds[0]:
+        found = [fold[direction] for fold in folds if direction in fold]
+        counts = [figures["queries"] for figures in found]
+        means = {k: float(np.average([f[k] for f in found], weights=counts)) for k in found[0]}
+        pooled[direction] = means | {"queries": sum(counts)}
+    return pooled
