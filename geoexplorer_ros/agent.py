@@ -62,7 +62,7 @@ class Agent:
         self, goal: Goal, grid: Grid, image: PictureSource, prior: npt.ArrayLike | None = None
     ) -> np.ndarray:
         """`prior`, updated by an earlier north-up picture that covers the grid exactly."""
-        weights, picture = prior_weights(prior, grid), as_picture(image, "map")
+        weights, picture = prior_weights(prior, grid), old_map.read_map(image, grid)
         return old_map.prior_from_map(self._senses(goal, weights), picture, weights)
 
     def match(self, goal: Goal, tiles: Iterable[PictureSource]) -> np.ndarray:

@@ -5,7 +5,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx.helper import make_node
 from onnxruntime import quantization
 
 from geoexplorer_ros.search.evidence import Floats
@@ -71,4 +73,30 @@ def _with_relus(model: onnx.ModelProto, layers: Sequence[onnx.NodeProto]) -> lis
 
 
 def quantise_tower(model: onnx.ModelProto) -> onnx.ModelProto:
-    return quantise(model, [])
+    """A pretrained transformer. A few of its tokens are far larger than the rest, and one scale for
+    all would round those to nothing, so each token is divided by its own peak around a product."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    last_axis = onnx.numpy_helper.from_array(np.array([-1]), "last_axis")
+    nodes, scaled = [], set()
+    for node in model.graph.node:
+        if node.op_type != "MatMul" or node.input[1] not in weights:
+            nodes.append(node)
+            continue
+        x, (y,) = node.input[0], node.output
+        if x not in scaled:
+            scaled.add(x)
+            nodes += [
+                make_node("Abs", [x], [f"{x}/size"]),
+                make_node("ReduceMax", [f"{x}/size", last_axis.name], [f"{x}/peak"]),
+                make_node("Div", [x, f"{x}/peak"], [f"{x}/unit"]),
+            ]
+        nodes += [
+            make_node("MatMul", [f"{x}/unit", node.input[1]], [f"{y}/unit"], node.name),
+            make_node("Mul", [f"{y}/unit", f"{x}/peak"], [y]),
+        ]
+    graph = model.graph
+    rebuilt = onnx.helper.make_graph(
+        nodes, graph.name, graph.input, graph.output, [*graph.initializer, last_axis]
+    )
+    opsets, version = model.opset_import, model.ir_version
+    return quantise(onnx.helper.make_model(rebuilt, opset_imports=opsets, ir_version=version), [])

@@ -31,7 +31,11 @@ class Raster:
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             # Other drivers, VRT above all, can make GDAL open further files and addresses.
             self._file = rasterio.open(path.expanduser().resolve(), driver="GTiff")
-        if self._file.crs is None or self._file.transform.is_identity:
+        crs = self._file.crs
+        if (
+            not (crs and (crs.is_projected or crs.is_geographic))
+            or self._file.transform.is_identity
+        ):
             raise InputError(
                 f"{self._name} is not georeferenced; export it as a GeoTIFF with a CRS"
             )

@@ -14,6 +14,7 @@ class Words:
         self._tokenizer, self.window = Tokenizer.from_file(str(tokenizer)), window
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # as the plain text that the user meant
         *self._opening, self._end = self._tokenizer.encode("").ids
 
     def windows(self, text: str) -> np.ndarray:

@@ -25,9 +25,9 @@ from geoexplorer_ros.nodes.priors import Priors
 from geoexplorer_ros.nodes.running import run
 from geoexplorer_ros.nodes.settings import AgentSettings, SimulatorSettings
 from geoexplorer_ros.nodes.subscriptions import SENSOR, AdaptiveSubscription
-from geoexplorer_ros.pictures import as_picture
 from geoexplorer_ros.search.goal import goal_of
 from geoexplorer_ros.search.loop import prior_weights
+from geoexplorer_ros.search.old_map import read_map
 
 HEARTBEAT_S = 0.25
 SILENCE_S = 3.0  # a topic that has been quiet for this long is reported
@@ -69,7 +69,7 @@ class AgentNode(LifecycleNode):
             prior_weights(settings.prior_weights(), settings.layout().grid)
             agent = Agent.load(settings.bundle or None)
             if settings.map:
-                as_picture(settings.map, "map")
+                read_map(settings.map, settings.layout().grid)
             if goal := goal_of(*settings.clues(), settings.heading_deg()):
                 agent.match(goal, [])  # so that what it lacks is reported on the ground
                 self._priors.get(agent, goal, settings)

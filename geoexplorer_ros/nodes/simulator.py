@@ -115,7 +115,7 @@ class SimulatorNode(Node):
             self.get_logger().info(
                 "waiting for the agent", throttle_duration_sec=10, skip_first=True
             )
-        elif self._state in (None, State.PAUSED) or not vehicle.hovering:
+        elif self._state is State.PAUSED or not vehicle.hovering:
             self._moved_at = time.monotonic()
         elif time.monotonic() - self._moved_at > settings.patience_s:
             raise SetupError(

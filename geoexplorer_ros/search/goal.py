@@ -103,7 +103,8 @@ def goal_of(
 
 
 def check_goal(goal: object) -> None:
-    if not isinstance(goal, Goal):
+    if not (isinstance(goal, Goal) and (goal.aerials or goal.photos or goal.texts)):
         raise InputError(
-            f"goal is a {type(goal).__name__}; make one with Goal.aerial, Goal.ground or Goal.text"
+            f"goal is a {type(goal).__name__} with no clue; "
+            "make one with Goal.aerial, Goal.ground or Goal.text"
         )

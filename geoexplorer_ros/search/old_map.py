@@ -3,10 +3,21 @@
 import numpy as np
 
 from geoexplorer_ros.errors import InputError
-from geoexplorer_ros.pictures import MIN_SIDE_PX, Picture
+from geoexplorer_ros.pictures import MIN_SIDE_PX, Picture, PictureSource, as_picture
+from geoexplorer_ros.search.grid import Grid
 from geoexplorer_ros.search.senses import Senses
 
 TRUST = 0.8  # the rest of the belief stays as it was, so that a wrong map only delays a search
+
+
+def read_map(image: PictureSource, grid: Grid) -> Picture:
+    picture = as_picture(image, "map")
+    if min(np.divide(picture.shape[:2], grid.shape)) < MIN_SIDE_PX:
+        raise InputError(
+            f"the map is {picture.shape[1]}x{picture.shape[0]} px; "
+            f"give one of at least {MIN_SIDE_PX} px a cell"
+        )
+    return picture
 
 
 def prior_from_map(senses: Senses, picture: Picture, weights: np.ndarray) -> np.ndarray:
@@ -15,11 +26,6 @@ def prior_from_map(senses: Senses, picture: Picture, weights: np.ndarray) -> np.
         np.linspace(0, px, cells + 1).round().astype(int)
         for px, cells in zip(picture.shape[:2], weights.shape, strict=True)
     )
-    if min(np.diff(rows).min(), np.diff(cols).min()) < MIN_SIDE_PX:
-        raise InputError(
-            f"the map is {picture.shape[1]}x{picture.shape[0]} px; "
-            f"give one of at least {MIN_SIDE_PX} px a cell"
-        )
     for row, col in np.ndindex(weights.shape):
         senses.look((row, col), picture[rows[row] : rows[row + 1], cols[col] : cols[col + 1]])
     layers, _ = senses.layers()

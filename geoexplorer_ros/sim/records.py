@@ -79,10 +79,10 @@ def read_rows(path: Path, required: Sequence[str] = ()) -> list[Row]:
         raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
     except (UnicodeError, csv.Error) as error:
         raise InputError(f"cannot read {path} ({error}); save it as CSV in UTF-8") from None
-    names = [name.lower() for name in names]
+    names = [name.lower() or f"column {number}" for number, name in enumerate(names, start=1)]
     if missing := [name for name in required if name not in names]:
         raise InputError(f"{path} has no column {missing[0]}; name it in the first row")
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path} has two columns {twice[0]}; number them, as text1 and text2")
     if long := [row for row in cells if any(row[len(names) :])]:
         raise InputError(

@@ -60,7 +60,7 @@ def objection(text: str) -> str | None:
 def describe_dataset(folder: Path, endpoint: Endpoint, view: str | None = None) -> Counter[str]:
     """Fill the column `text`, or that of one view, wherever it is empty. Returns the counts."""
     views, column = ([view], f"{view}_text") if view else (PICTURE_VIEWS, "text")
-    rows, counts = read_rows(folder / RECORDS, views if view else ()), Counter[str]()
+    rows, counts = read_rows(folder / RECORDS, [view or "drone"]), Counter[str]()
     known = _read_log(folder / LOG)
     try:
         for row in progress(rows, "descriptions"):

@@ -16,5 +16,5 @@ tasks:
   - {area_cells: 5, areas: 800, sides: [5, 5], budget: [10, 10], episodes: 96}
   - {area_cells: 10, areas: 80, sides: [10, 10], budget: [16, 22], episodes: 24}
   - {area_cells: 10, areas: 80, sides: [1, 10], budget: [3, 30], episodes: 36, described: 0.3}
-dm: {steps: 600, alpha: 0.5}
-ce: {steps: 120, learning_rate: 5.0e-4, beta: 0.1, batches: 3}
+dm: {steps: 750, alpha: 0.5}
+ce: {steps: 150, learning_rate: 5.0e-4, beta: 0.1, batches: 3}

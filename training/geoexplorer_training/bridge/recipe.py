@@ -18,7 +18,7 @@ class BridgeRecipe(RunSettings):
     backbone: str = "google/siglip-base-patch16-224"  # a CLIP or SigLIP model's name or folder
     mode: Literal["projections", "full"] = "projections"  # full also tunes a tower for each view
     # The drone encoder is the image tower on pictures of this size. None keeps the backbone's.
-    drone_px: PositiveInt | None = 112
+    drone_px: PositiveInt | None = None
     rank: PositiveInt = 64  # a projection is the identity plus a change of this rank
     anchor: bool = True  # the three pairs with text are in the loss
     # The weight of holding drone and text vectors to the backbone's own, which know more words.
