@@ -27,7 +27,7 @@ from geoexplorer_training.pipeline import STAGES, load_models
 # The evidence graphs are mostly products of features with each other, and have few weights.
 INT8_GRAPHS = ("encoder", "policy")
 CALIBRATION_SAMPLES = 400
-STOP_RULE = StopRule(early=0.95, final=0.7, support_nats=5.0)  # chosen on validation areas
+STOP_RULE = StopRule(early=0.9, final=0.7, support_nats=4.0)  # chosen on validation areas
 
 
 def export_bundle(

@@ -9,5 +9,5 @@ imagery:
 perception: {steps: 3000, scenes: 2}  # as shipped, so that its checkpoint serves
 tasks:
   - {area_cells: 5, areas: 400, sides: [5, 5], budget: [10, 10], episodes: 144}
-dm: {steps: 120, alpha: 1}
-ce: {steps: 80, batches: 1, beta: 0.25}
+dm: {steps: 240, alpha: 1}
+ce: {steps: 120, batches: 1, beta: 0.25}

@@ -2,5 +2,3 @@
 credit: >-
   UC Merced Land Use, Yang and Newsam 2010, from USGS public-domain imagery;
   captions by Qu et al. 2016
-max_records: 630
-distilled: 630

@@ -11,9 +11,9 @@ perception:
       name: google/siglip-base-patch16-224
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
-      tile_px: 64
+      tile_px: 160
 tasks:
-  - {area_cells: 5, areas: 200, sides: [5, 5], budget: [10, 10], episodes: 144, goals: any distance}
+  - {area_cells: 5, areas: 240, sides: [5, 5], budget: [10, 10], episodes: 144, goals: any distance}
 policy:
   transformer: falcon
   layers: 2
@@ -21,5 +21,5 @@ policy:
   heads: 4
   observes: place
   actor_from_dm: false
-dm: {steps: 120, alpha: 1, teacher: distance, random_moves: 1}
-ce: {steps: 80, batches: 1, learning_rate: 1.0e-3, beta: 0.25, progress_reward: 1, gamma: 0.93, gae_lambda: 1}
+dm: {steps: 240, alpha: 1, teacher: distance, random_moves: 1}
+ce: {steps: 120, batches: 1, learning_rate: 1.0e-3, beta: 0.25, progress_reward: 1, gamma: 0.93, gae_lambda: 1}

@@ -35,8 +35,9 @@ def train(
     accelerator = Accelerator(cpu=not torch.cuda.is_available())
     run = Run(recipe, folder, accelerator, imagery.provenance())
     folder.mkdir(parents=True, exist_ok=True)
-    run.refuse_other_runs(STAGES)
-    remaining = [s for s in STAGES[: STAGES.index(until) + 1] if not run.checkpoint(s).exists()]
+    wanted = STAGES[: STAGES.index(until) + 1]
+    run.refuse_other_runs(wanted)
+    remaining = [stage for stage in wanted if not run.checkpoint(stage).exists()]
     if remaining and any(run.checkpoint(s).exists() for s in STAGES[STAGES.index(remaining[0]) :]):
         raise InputError(
             f"{run.checkpoint(remaining[0])} is missing, but later checkpoints were made from it; "
