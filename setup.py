@@ -7,8 +7,6 @@ from setuptools import find_packages, setup
 NAME = "geoexplorer_ros"
 TRAIN = [
     "accelerate>=1.0",
-    "pydantic>=2.5",
-    "pyyaml>=5.4",
     "safetensors>=0.4",
     "tensorboard>=2.15",
     "torch>=2.9",
@@ -32,7 +30,10 @@ setup(
         "geoexplorer_recipes": "training/configs",
         "geoexplorer_export": "export/geoexplorer_export",
     },
-    package_data={NAME: ["py.typed", "bundle/*"], "geoexplorer_recipes": ["*.yaml"]},
+    package_data={
+        NAME: ["py.typed", "bundle/*", "report/*.html"],
+        "geoexplorer_recipes": ["*.yaml"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -40,27 +41,38 @@ setup(
         (f"share/{NAME}/config", glob("config/*")),
     ],
     install_requires=[
+        "jinja2>=3.0",
+        "lxml>=4.8",
         "matplotlib>=3.5",
         "numpy>=1.21",
         "onnxruntime>=1.17",
         "opencv-python-headless>=4.5",
         "pillow>=10.1",
         "pillow-heif>=0.15",
+        "pydantic>=2.5",
+        "pymavlink>=2.4.40",
         "pyproj>=3.3",
+        "pyserial>=3.5",
+        "pyyaml>=5.4",
         "rasterio>=1.2.10",
         "rich>=11",
+        "rosbags>=0.10",
+        "shapely>=2.0",
         "tokenizers>=0.19",
     ],
     extras_require={
         "train": TRAIN,
         "export": [*TRAIN, "onnx>=1.17", "onnxscript>=0.5", "optimum-onnx>=0.1"],
-        "gpu": ["onnxruntime-gpu", "tensorrt"],
-        "test": ["hypothesis", "pytest<9"],
+        "gpu": ["cuda-bindings", "onnx>=1.17", "onnxruntime-gpu", "tensorrt>=10.3"],
+        "test": ["hypothesis", "mavsdk>=4", "pytest<9"],
     },
     entry_points={
         "console_scripts": [
             f"geoexplorer = {NAME}.cli.main:main",
             f"geoexplorer_agent = {NAME}.nodes.agent:main",
+            f"geoexplorer_autopilot = {NAME}.sim.aircraft:main",
+            f"geoexplorer_link = {NAME}.nodes.link:main",
+            f"geoexplorer_renderer = {NAME}.nodes.renderer:main",
             f"geoexplorer_simulator = {NAME}.nodes.simulator:main",
         ]
     },

@@ -1,4 +1,4 @@
-# The simulation's parameters, for sim.launch.py and `geoexplorer sim` alike. See docs/ros.md.
+# The simulations' parameters, for the launch files and `geoexplorer sim` alike. See docs/ros.md.
 /**:
   ros__parameters:
     # Both nodes
@@ -10,3 +10,6 @@
     protocol: uniform
     speed_cells_per_s: 5.0
     rate_hz: 20.0
+    # The renderer, with an autopilot
+    frame_rate_hz: 5.0
+    delay_s: 0.08

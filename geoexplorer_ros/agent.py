@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from geoexplorer_ros.errors import InputError
-from geoexplorer_ros.inference.bundle import SHIPPED, Bundle
-from geoexplorer_ros.inference.networks import Networks
-from geoexplorer_ros.inference.onnx_runtime import OnnxRuntime
+from geoexplorer_ros.errors import BundleError, InputError
+from geoexplorer_ros.inference.backends import open_backend
+from geoexplorer_ros.inference.bundle import MANIFEST, REMEDY, SHIPPED, Bundle
+from geoexplorer_ros.inference.networks import Backend, Networks
 from geoexplorer_ros.inference.shared_space import SharedSpace
 from geoexplorer_ros.pictures import PictureSource, as_picture
 from geoexplorer_ros.search import old_map
@@ -35,11 +35,21 @@ class Agent:
     variant: Variant = field(default_factory=Variant)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None = None) -> "Agent":
-        """Load the bundle in the folder `path`, or the shipped one."""
+    def load(cls, path: str | os.PathLike[str] | None = None, backend: str = "auto") -> "Agent":
+        """Load the bundle in the folder `path`, or the shipped one, ready for its first step.
+
+        `backend` is cpu, cuda, tensorrt, or auto for TensorRT where its engines are built.
+        """
         bundle = Bundle.open(SHIPPED if path is None else Path(path).expanduser())
-        networks = Networks(OnnxRuntime(bundle), bundle.tile_px, bundle.cache_shape)
-        space = SharedSpace(bundle, bundle.bridge) if bundle.bridge else None
+        return cls.on(open_backend(bundle, backend), bundle)
+
+    @classmethod
+    def on(cls, backend: Backend, bundle: Bundle) -> "Agent":
+        networks = Networks(backend)
+        if (networks.tile_px, networks.cache_shape) != (bundle.tile_px, bundle.cache_shape):
+            raise BundleError(f"{bundle.folder / MANIFEST} does not describe its graphs; {REMEDY}")
+        networks.warm_up()
+        space = SharedSpace(backend, bundle.bridge) if bundle.bridge else None
         return cls(networks, bundle.rule, space)
 
     def varied(self, variant: Variant) -> "Agent":

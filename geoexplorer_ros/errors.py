@@ -15,3 +15,8 @@ class BundleError(GeoExplorerError):
 
 class SetupError(GeoExplorerError):
     """Something that the command needs is not installed or not running."""
+
+
+def error_line(error: Exception) -> str:
+    """A file's name may hold line breaks, or codes that a terminal would act on."""
+    return "error: " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(error))

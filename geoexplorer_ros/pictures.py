@@ -1,6 +1,7 @@
 """Picture files and arrays, as RGB uint8."""
 
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,13 @@ PictureSource = Picture | Image.Image | str | os.PathLike[str]
 
 MIN_SIDE_PX = 8
 MAX_PIXELS = 150_000_000
-SUFFIXES = {".bmp", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+TIFF_SUFFIXES = {".tif", ".tiff"}
+SUFFIXES = {".bmp", ".heic", ".jpeg", ".jpg", ".png", ".webp", *TIFF_SUFFIXES}
+FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "TIFF", "BMP", "GIF")  # EPS would run Ghostscript
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # _read refuses those
 
 
 def as_picture(source: PictureSource, role: str) -> Picture:
@@ -63,10 +67,19 @@ def list_pictures(path: Path) -> list[Path]:
 
 def _read(path: Path, role: str) -> Picture:
     try:
-        with Image.open(path) as image:
+        if path.suffix.lower() in TIFF_SUFFIXES and path.exists():
+            from geoexplorer_ros.geo.rasters import Raster  # GDAL loads slowly
+
+            raster = Raster(path, role)
+            if raster.pixels > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            return raster.part((0, 0, 1, 1), raster.shape)
+        with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             return _to_rgb(ImageOps.exif_transpose(image))
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"the {role} {path} does not exist; check the path") from None
     except Image.DecompressionBombError:
@@ -76,7 +89,7 @@ def _read(path: Path, role: str) -> Picture:
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = " ".join(str(error).split())
         raise InputError(
-            f"cannot read the {role} {path} ({cause}); give a whole, 8-bit JPEG, PNG or TIFF file"
+            f"cannot read the {role} {path} ({cause}); give a whole JPEG, PNG, TIFF or HEIC file"
         ) from None
 
 
@@ -85,4 +98,6 @@ def _to_rgb(image: Image.Image) -> Picture:
         # Pillow clips deep grey pictures at 255, and sensors seldom fill their range: stretch.
         grey = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
         image = Image.fromarray(((grey - grey.min()) * 255 / (np.ptp(grey) or 1)).astype(np.uint8))
+    if image.has_transparency_data:  # black is what the agent takes for no data
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))

@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def agent():
-    return Agent.load()
+    return Agent.load(backend="cpu")
 
 
 @pytest.fixture(scope="session")
@@ -29,8 +29,9 @@ def data():
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, tmp_path_factory, monkeypatch):
     """Runs the command in this process, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     from geoexplorer_ros.cli.main import main
 
     def run(*words):

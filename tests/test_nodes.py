@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 
@@ -66,7 +67,10 @@ def running(name, **parameters):
     ]
     for key, value in parameters.items():
         command += ["-p", f"{key}:={json.dumps(value)}"]
-    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, env=ENVIRONMENT, cwd=folder, stderr=subprocess.PIPE, text=True) as process,
+    ):
         try:
             yield process
         finally:
@@ -189,7 +193,7 @@ def test_an_operator_starts_pauses_resumes_and_aborts(bench, scene, tmp_path):
         assert bench.call("abort").success and not bench.call("resume").success
         bench.until(lambda: bench.status("result") == "aborted")
         with open(f"/proc/{agent.pid}/status") as status:  # noqa: PTH123
-            assert next(int(line.split()[1]) for line in status if "VmHWM" in line) < 300_000
+            assert next(int(line.split()[1]) for line in status if "VmHWM" in line) < 200_000
     assert agent.returncode == 0
 
 
@@ -242,7 +246,7 @@ def test_a_users_parameter_file_is_used_or_refused(tmp_path):
     assert sim("--config", config, "--output", tmp_path).returncode == 0
     assert records(tmp_path)[0]["truth"] == [1.5, 6.5] and records(tmp_path)[0]["success"]
     config.write_text("agent:\n  ros__parameters: {budget: 1}\n")
-    assert "under /**" in sim("--config", config).stderr
+    assert "under /**" in sim("--config", config, "--output", tmp_path).stderr
 
 
 def test_lifecycle_and_parameters(bench):
@@ -290,7 +294,8 @@ def test_a_bad_parameter_gives_one_line(node, parameters, cause):
 @pytest.mark.parametrize("option", ["--area", "--bundle"])
 def test_the_sim_command_fails_with_either_node(tmp_path, option):
     result = sim(option, tmp_path / "none", "--output", tmp_path)
-    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert result.returncode == 1 and result.stderr.count("error: ") == 1
+    assert "Traceback" not in result.stderr
 
 
 def test_the_launch_file(agent, tmp_path):

@@ -250,11 +250,9 @@ def test_changed_scenes_keep_their_goals_in_place(images, tmp_path):
     from geoexplorer_training.datasets.imagery import Imagery
     from geoexplorer_training.datasets.scenes import draw_scene
 
-    imagery, rng, hits = (
-        Imagery(images, tmp_path, ImageryConfig(), 64),
-        np.random.default_rng(0),
-        [],
-    )
+    imagery = Imagery(images, tmp_path, ImageryConfig(), 64)
+    rng = np.random.default_rng(0)
+    hits = []
     for _ in range(12):
         scene = draw_scene(imagery, 5, (25, 2, 1), rng)
         tiles, goals = (

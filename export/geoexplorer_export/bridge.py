@@ -13,7 +13,6 @@ from geoexplorer_export.graphs import Graph, to_onnx
 from geoexplorer_export.parity import ParityError
 from geoexplorer_export.staging import staged, write_bundle
 from geoexplorer_ros.inference.bundle import MANIFEST, VIEWS, Bridge, Bundle
-from geoexplorer_ros.inference.networks import GRAPHS
 from geoexplorer_ros.inference.onnx_runtime import open_session
 from geoexplorer_ros.search.verifier import StopRule
 from geoexplorer_training import checkpoints
@@ -26,7 +25,7 @@ STOP_RULE = StopRule(early=0.95, final=0.7, support_nats=2.5)
 def export_bridge(run: Path, base: Path, folder: Path, backbone: str | None = None) -> None:
     """Write to `folder` the bundle in `base`, with the GeoBridge of `run` in place of its own."""
     bundle = Bundle.open(base)
-    graphs = {name: bundle.read(name) for name in GRAPHS}
+    graphs = {name: bundle.read(name) for name in bundle.checksums}
     manifest = json.loads((base / MANIFEST).read_bytes())
     with staged(folder) as scratch:
         model = GeoBridge.load(run, backbone)
@@ -60,10 +59,10 @@ def describe(model: GeoBridge) -> Bridge:
 
 def _head(model: GeoBridge, view: str) -> onnx.ModelProto:
     """A tile's gives its vector in the shared space, and a goal's a linear score of that."""
-    head, outputs = nn.Sequential(model.projections[view]), ["shared"]
+    head = nn.Sequential(model.projections[view])
     if view in model.scales:
-        head, outputs = head.append(model.scales[view]), ["weights", "offset"]
-    graph = to_onnx(Graph(head, {"vector": (model.backbone.size,)}, tuple(outputs)))
+        head.append(model.scales[view])
+    graph = to_onnx(f"bridge_{view}", Graph(head, [(model.backbone.size,)]))
     vector = torch.randn(model.backbone.size)
     ours = open_session(graph.SerializeToString()).run(None, {"vector": vector.numpy()})
     theirs = head(vector) if view in model.scales else [head(vector)]

@@ -9,24 +9,20 @@ from typing import Any
 import torch
 
 from geoexplorer_export.graphs import TorchBackend, to_onnx
-from geoexplorer_export.parity import Parity, ParityError, Recorder, compare
+from geoexplorer_export.parity import Parity, ParityError, compare, draw_searches, record_inputs
 from geoexplorer_export.quantise import quantise
 from geoexplorer_export.staging import staged, write_bundle
 from geoexplorer_ros import __version__
 from geoexplorer_ros.agent import Agent
-from geoexplorer_ros.inference.bundle import FORMAT_VERSION
-from geoexplorer_ros.inference.networks import GRAPHS, Networks
-from geoexplorer_ros.search.grid import Grid
+from geoexplorer_ros.inference.bundle import FLOAT, FORMAT_VERSION
+from geoexplorer_ros.inference.networks import Networks
 from geoexplorer_ros.search.verifier import StopRule
 from geoexplorer_ros.sim.areas import Area
-from geoexplorer_ros.sim.episodes import Episode, draw_episodes
-from geoexplorer_ros.sim.outcome import fly
 from geoexplorer_training import checkpoints
 from geoexplorer_training.pipeline import STAGES, load_models
 
 # The evidence graphs are mostly products of features with each other, and have few weights.
 INT8_GRAPHS = ("encoder", "policy")
-CALIBRATION_SAMPLES = 400
 STOP_RULE = StopRule(early=0.9, final=0.7, support_nats=4.0)  # chosen on validation areas
 
 
@@ -47,42 +43,33 @@ def _export(
     run: Path, folder: Path, areas: Sequence[Area], int8: bool, rule: StopRule, episodes: int
 ) -> Parity:
     backend = TorchBackend(*load_models(run))
-    reference = Agent(Networks(backend, backend.tile_px, backend.cache_shape), rule)
-    recorder = Recorder(backend)
-    for episode in _episodes(areas, episodes, seed=0):
-        list(fly(Agent(Networks(recorder, backend.tile_px, backend.cache_shape), rule), episode))
-
-    models = {name: to_onnx(graph) for name, graph in backend.graphs.items()}
+    reference = Agent(Networks(backend), rule)
+    samples = record_inputs(reference, draw_searches(areas, episodes, seed=0))
+    models = {name: to_onnx(name, graph) for name, graph in backend.graphs.items()}
     quantised = INT8_GRAPHS if int8 else ()
     for name in quantised:
-        samples = recorder.inputs[name]
-        models[name] = quantise(models[name], samples[:: len(samples) // CALIBRATION_SAMPLES + 1])
+        models[f"{name}{FLOAT}"], models[name] = models[name], quantise(models[name], samples[name])
     manifest = {
         "format_version": FORMAT_VERSION,
-        "preprocessing": {"tile_px": backend.tile_px, "pixels": "RGBA, 0 to 255, north-up"},
-        "cache_shape": backend.cache_shape,
+        "preprocessing": {
+            "tile_px": reference.networks.tile_px,
+            "pixels": "RGBA, 0 to 255, north-up",
+        },
+        "cache_shape": reference.networks.cache_shape,
         "stop": asdict(rule),
         "graphs": {
-            name: {"weights": "int8" if name in quantised else "float32"} for name in GRAPHS
+            name: {"weights": "int8" if name in quantised else "float32"} for name in models
         },
         "provenance": _provenance(run),
     }
     graphs = {name: model.SerializeToString() for name, model in models.items()}
     write_bundle(folder, graphs, manifest)
-    parity = compare(reference, Agent.load(folder), _episodes(areas, episodes, seed=1))
+    parity = compare(reference, Agent.load(folder, "cpu"), draw_searches(areas, episodes, seed=1))
     if not parity.holds:
         remedy = "try --float32" if int8 else "check the versions of torch and onnxruntime"
         raise ParityError(f"only {parity}, so no bundle was written; {remedy}")
     write_bundle(folder, graphs, {**manifest, "parity": asdict(parity)})
     return parity
-
-
-def _episodes(areas: Sequence[Area], count: int, seed: int) -> list[Episode]:
-    some, grid = areas[:: len(areas) // 20 + 1], Grid(5, 5)
-    return [
-        *draw_episodes(some, "uniform", grid, 10, count - count // 4, seed),
-        *draw_episodes(some, "field", grid, 10, count // 4 or 1, seed),
-    ]
 
 
 def _provenance(run: Path) -> dict[str, Any]:

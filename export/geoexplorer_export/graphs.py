@@ -10,6 +10,7 @@ import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
+from geoexplorer_ros.inference.networks import signature
 from geoexplorer_ros.search.evidence import Floats
 from geoexplorer_ros.search.preprocessing import HEADINGS, SCALES
 from geoexplorer_ros.search.situation import OBSERVATION_SIZE
@@ -22,8 +23,7 @@ IR_VERSION = 9  # the newest that ONNX Runtime 1.17 reads
 
 class Graph(NamedTuple):
     module: nn.Module
-    inputs: dict[str, tuple[int, ...]]
-    outputs: tuple[str, ...]
+    input_shapes: list[tuple[int, ...]]
 
 
 class TorchBackend:
@@ -32,42 +32,37 @@ class TorchBackend:
     name = "PyTorch"
 
     def __init__(self, perception: Perception, policy: Policy) -> None:
-        self.tile_px, self.cache_shape = perception.tile_px, (1, *policy.transformer.cache_shape)
-        picture = (1, self.tile_px, self.tile_px, 4)
+        picture = (1, perception.tile_px, perception.tile_px, 4)
         features = tuple(perception.encoder(torch.zeros(picture)).shape)
-        state = {"observation": (1, OBSERVATION_SIZE), "cache": self.cache_shape}
+        state = (1, OBSERVATION_SIZE), (1, *policy.transformer.cache_shape)
 
         def evidence(guesses: int) -> Graph:
-            inputs = {"goal": (guesses, features[1]), "tile": features}
-            return Graph(
-                _MeanEvidence(perception.evidence), inputs, ("aligned", "nearby", "overlap")
-            )
+            return Graph(_MeanEvidence(perception.evidence), [(guesses, features[1]), features])
 
         self.graphs = {
-            "encoder": Graph(perception.encoder, {"picture": picture}, ("features",)),
+            "encoder": Graph(perception.encoder, [picture]),
             "evidence_known_heading": evidence(len(SCALES)),
             "evidence_any_heading": evidence(len(SCALES) * HEADINGS),
-            "policy": Graph(
-                _PolicyStep(policy),
-                {"goal": features, "last_move": (1, 4), "tile": features, **state},
-                ("scores", "curiosity", "next_cache"),
-            ),
+            "policy": Graph(_PolicyStep(policy), [features, (1, 4), features, *state]),
         }
+
+    def input_shapes(self, graph: str) -> list[tuple[int, ...]]:
+        return self.graphs[graph].input_shapes
 
     def run(self, graph: str, *inputs: Floats) -> list[Floats]:
         outputs = self.graphs[graph].module(*map(torch.from_numpy, inputs))
         return [x.numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
-def to_onnx(graph: Graph) -> onnx.ModelProto:
+def to_onnx(name: str, graph: Graph) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's own deprecations; parity is checked after
         program = torch.onnx.export(
             graph.module.eval(),
-            tuple(torch.zeros(shape) for shape in graph.inputs.values()),
-            input_names=list(graph.inputs),
-            output_names=list(graph.outputs),
+            tuple(torch.zeros(shape) for shape in graph.input_shapes),
+            input_names=list(signature(name)[0]),
+            output_names=list(signature(name)[1]),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

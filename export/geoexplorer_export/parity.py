@@ -1,4 +1,4 @@
-"""Does a bundle agree with PyTorch? Both are given the same tiles, and their answers compared."""
+"""Does an agent agree with its full-precision self, when both are given the same tiles?"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,10 +8,15 @@ import numpy as np
 
 from geoexplorer_ros.agent import Agent
 from geoexplorer_ros.errors import GeoExplorerError
-from geoexplorer_ros.inference.networks import Backend
+from geoexplorer_ros.inference.networks import Backend, Networks
 from geoexplorer_ros.search.evidence import Floats
-from geoexplorer_ros.sim.episodes import Episode
+from geoexplorer_ros.search.grid import Grid
+from geoexplorer_ros.sim.areas import Area
+from geoexplorer_ros.sim.episodes import Episode, draw_episodes
+from geoexplorer_ros.sim.outcome import fly
 
+Samples = dict[str, list[tuple[Floats, ...]]]
+MAX_SAMPLES = 400
 # Near ties flip with the smallest change, so some moves always differ.
 MIN_SAME_MOVES = 0.9
 MAX_BELIEF_DISTANCE = 0.05  # the mean total variation distance
@@ -33,22 +38,41 @@ class Parity:
 
     def __str__(self) -> str:
         return (
-            f"{self.same_moves:.1%} of {self.steps} steps agree with PyTorch, "
+            f"{self.same_moves:.1%} of {self.steps} steps agree with full precision, "
             f"and the beliefs differ by {self.belief_distance:.3f}"
         )
 
 
 @dataclass
-class Recorder:
-    """A back end that keeps the inputs that it is given, for calibration."""
-
+class _Recorder:
     backend: Backend
     name: str = "recorder"
-    inputs: dict[str, list[tuple[Floats, ...]]] = field(default_factory=lambda: defaultdict(list))
+    inputs: Samples = field(default_factory=lambda: defaultdict(list))
 
     def run(self, graph: str, *inputs: Floats) -> list[Floats]:
         self.inputs[graph].append(inputs)
         return self.backend.run(graph, *inputs)
+
+    def input_shapes(self, graph: str) -> list[tuple[int, ...]]:
+        return self.backend.input_shapes(graph)
+
+
+def draw_searches(areas: Sequence[Area], count: int, seed: int) -> list[Episode]:
+    some, grid = areas[:: len(areas) // 20 + 1], Grid(5, 5)
+    return [
+        *draw_episodes(some, "uniform", grid, 10, count - count // 4, seed),
+        *draw_episodes(some, "field", grid, 10, count // 4 or 1, seed),
+    ]
+
+
+def record_inputs(agent: Agent, episodes: Sequence[Episode]) -> Samples:
+    """What each graph is given in those searches, thinned evenly, for calibration."""
+    recorder = _Recorder(agent.networks.backend)
+    for episode in episodes:
+        list(fly(Agent(Networks(recorder), agent.rule), episode))
+    return {
+        graph: given[:: len(given) // MAX_SAMPLES + 1] for graph, given in recorder.inputs.items()
+    }
 
 
 def compare(reference: Agent, candidate: Agent, episodes: Sequence[Episode]) -> Parity:

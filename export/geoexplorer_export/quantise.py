@@ -1,6 +1,7 @@
 """Int8 quantisation for ONNX Runtime on the CPU, calibrated on the inputs of real searches."""
 
 import logging
+import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,19 +25,18 @@ class _Samples(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
+def large_layers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
+    layers = (node for node in model.graph.node if node.op_type in LAYERS)
+    return [node for node in layers if sizes.get(node.input[1], 0) >= MIN_WEIGHTS]
+
+
 def quantise(model: onnx.ModelProto, samples: Sequence[Sequence[Floats]]) -> onnx.ModelProto:
     """Convolutions get static scales from `samples`; matrix products get theirs at run time.
 
     Weights use seven bits, since x86 processors without VNNI saturate on all eight.
     """
-    sizes = {
-        tensor.name: onnx.numpy_helper.to_array(tensor).size for tensor in model.graph.initializer
-    }
-    large = [
-        node
-        for node in model.graph.node
-        if node.op_type in LAYERS and sizes.get(node.input[1], 0) >= MIN_WEIGHTS
-    ]
+    large = large_layers(model)
     convolutional = sum(node.op_type == "Conv" for node in large) > len(large) / 2
     common = {
         "per_channel": True,

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from geoexplorer_ros.errors import InputError
-from geoexplorer_ros.inference.bundle import MANIFEST, VIEWS
+from geoexplorer_ros.inference.bundle import FLOAT, MANIFEST, VIEWS
 from geoexplorer_ros.inference.networks import GRAPHS
 
-BUNDLE_FILES = {MANIFEST, *(f"{name}.onnx" for name in (*GRAPHS, *(f"bridge_{v}" for v in VIEWS)))}
+_GRAPHS = *GRAPHS, *(f"{graph}{FLOAT}" for graph in GRAPHS), *(f"bridge_{view}" for view in VIEWS)
+BUNDLE_FILES = {MANIFEST, *(f"{graph}.onnx" for graph in _GRAPHS)}
 
 
 @contextmanager

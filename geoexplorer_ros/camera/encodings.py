@@ -1,29 +1,86 @@
-"""The pixel layouts of sensor_msgs/Image."""
+"""The pixel layouts of sensor_msgs/Image and CompressedImage."""
 
+import io
+import struct
+from typing import Any
+
+import cv2
 import numpy as np
+from PIL import Image
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.pictures import Picture
 
-# Each encoding's bytes to a pixel, and which of them are red, green and blue.
-LAYOUTS = {
-    "rgb8": (3, [0, 1, 2]),
-    "bgr8": (3, [2, 1, 0]),
-    "rgba8": (4, [0, 1, 2]),
-    "bgra8": (4, [2, 1, 0]),
-    "mono8": (1, [0, 0, 0]),
+MAX_PIXELS = 64_000_000
+# ROS names a Bayer pattern by its first row, and OpenCV by its second row from the second column.
+_BAYER = {"rggb": "BG", "bggr": "RG", "gbrg": "GR", "grbg": "GB"}
+# Each encoding's channels, bytes to a channel, and conversion.
+LAYOUTS: dict[str, tuple[int, int, int | None]] = {
+    "rgb8": (3, 1, None),
+    "bgr8": (3, 1, cv2.COLOR_BGR2RGB),
+    "rgba8": (4, 1, cv2.COLOR_RGBA2RGB),
+    "bgra8": (4, 1, cv2.COLOR_BGRA2RGB),
+    "mono8": (1, 1, cv2.COLOR_GRAY2RGB),
+    "mono16": (1, 2, cv2.COLOR_GRAY2RGB),
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), (2, 1, cv2.COLOR_YUV2RGB_YUY2)),
+    **dict.fromkeys(("uyvy", "yuv422"), (2, 1, cv2.COLOR_YUV2RGB_UYVY)),
+    "nv12": (1, 1, cv2.COLOR_YUV2RGB_NV12),
+    "nv21": (1, 1, cv2.COLOR_YUV2RGB_NV21),
+    **{
+        f"bayer_{pattern}{8 * size}": (1, size, getattr(cv2, f"COLOR_Bayer{name}2RGB"))
+        for pattern, name in _BAYER.items()
+        for size in (1, 2)
+    },
 }
 
 
-def decode(data: bytes, encoding: str, width: int, height: int, step: int) -> Picture:
-    """`step` is the length of a row in bytes, with any padding."""
-    if encoding not in LAYOUTS:
+def header_of(content: bytes) -> tuple[int, str]:
+    """The stamp, in nanoseconds, and the frame of a message in CDR that begins with a header."""
+    seconds, nanoseconds, length = struct.unpack_from(
+        "<iII" if content[1] & 1 else ">iII", content, 4
+    )
+    return seconds * 10**9 + nanoseconds, bytes(content[16 : 15 + length]).decode(errors="replace")
+
+
+def decode_message(message: Any) -> Picture:
+    """Anything with the fields of either message."""
+    if hasattr(message, "format"):
+        return decompress(message.data)
+    sizes = message.width, message.height, message.step
+    return decode(message.data, message.encoding, *sizes, bool(message.is_bigendian))
+
+
+def decode(
+    data: bytes, encoding: str, width: int, height: int, step: int, big_endian: bool = False
+) -> Picture:
+    """`step` is the length of a row in bytes, with any padding. The result may share `data`."""
+    if (layout := LAYOUTS.get(encoding.lower())) is None:
         raise InputError(f"the image's encoding is {encoding!r}; send one of {', '.join(LAYOUTS)}")
-    depth, rgb = LAYOUTS[encoding]
-    if step < width * depth or len(data) != step * height:
+    channels, size, conversion = layout
+    planar = encoding.lower().startswith("nv")
+    rows = height * 3 // 2 if planar else height  # the colours follow the brightness
+    odd = (width % 2 and (planar or channels == 2)) or (height % 2 and planar)
+    if odd or not 0 < width * channels * size <= step or not 0 < len(data) == step * rows:
         raise InputError(
             f"a {width}x{height} {encoding} image with step {step} cannot have {len(data)} bytes; "
             "check its publisher"
         )
-    rows = np.frombuffer(data, np.uint8).reshape(height, step)
-    return np.ascontiguousarray(rows[:, : width * depth].reshape(height, width, depth)[..., rgb])
+    kind = np.dtype(f"{'>' if big_endian else '<'}u{size}")
+    pixels = np.ndarray((rows, width, channels), kind, data, 0, (step, channels * size, size))
+    if size == 2:  # sensors seldom fill their range
+        pixels = cv2.normalize(pixels.astype(np.uint16), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def decompress(data: bytes) -> Picture:
+    try:
+        with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as header:
+            if header.width * header.height > MAX_PIXELS:
+                raise ValueError(f"over {MAX_PIXELS // 10**6} megapixels")
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION  # the calibration is of the sensor
+        return cv2.cvtColor(cv2.imdecode(np.frombuffer(data, np.uint8), flags), cv2.COLOR_BGR2RGB)
+    except (OSError, ValueError, cv2.error, Image.DecompressionBombError):
+        raise InputError(
+            f"a compressed image is damaged or over {MAX_PIXELS // 10**6} megapixels; "
+            "send whole JPEG or PNG pictures"
+        ) from None

@@ -27,10 +27,10 @@ class Fault(Enum):
     UN = "uniform or noisy"
 
 
-def fault_of(picture: Picture) -> Fault | None:
+def fault_of(picture: Picture, max_pure: float = MAX_BLACK_OR_WHITE) -> Fault | None:
     """The first gate that the picture fails."""
     pure = (cv2.countNonZero(cv2.inRange(picture, (v,) * 3, (v,) * 3)) for v in (0, 255))
-    if sum(pure) > MAX_BLACK_OR_WHITE * picture.shape[0] * picture.shape[1]:
+    if sum(pure) > max_pure * picture.shape[0] * picture.shape[1]:
         return Fault.SCREEN
     grey = resize(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), SIDE_PX, SIDE_PX)
     deviation = _deviation(grey)

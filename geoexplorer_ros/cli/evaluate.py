@@ -2,8 +2,12 @@
 
 import argparse
 import json
+from typing import TYPE_CHECKING
 
 from geoexplorer_ros.cli import options
+
+if TYPE_CHECKING:
+    from geoexplorer_ros.sim.areas import Area
 
 PROTOCOLS = ("paper", "uniform", "field")
 METHODS = ("policy", "unguarded", "planner", "wrong_goal", "blind", "lawnmower", "random", "sift")
@@ -33,6 +37,11 @@ def register(verbs: options.Verbs) -> None:
         help="(all that suit the protocol)",
     )
     parser.add_argument("--episodes", type=options.at_least(1), default=200, help="for each (200)")
+    parser.add_argument(
+        "--flights",
+        type=options.at_least(1),
+        help="fly this many whole missions instead, with the simulated camera and autopilot",
+    )
     options.add_search_options(parser)
     parser.add_argument("--output", type=options.path, help="leave a folder of JSON and plots here")
     options.add_json_option(parser)
@@ -40,20 +49,36 @@ def register(verbs: options.Verbs) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Score the agent and its baselines under the evaluation protocols."""
-    (_score_records if args.records else _score_areas)(args)
+    (_score_records if args.records else _score_flights if args.flights else _score_areas)(args)
+
+
+def _score_flights(args: argparse.Namespace) -> None:
+    from geoexplorer_ros.evaluation.flights import evaluate_flights
+
+    agent, (grid, _) = options.load_agent(args), options.grid_and_budget(args)
+    report = evaluate_flights(agent, _areas(args), grid, args.budget, args.flights, args.seed)
+    lines = (f"{name:22}{value:.6g}" for name, value in report.items())
+    print(json.dumps(report) if args.json else "\n".join(lines))
+
+
+def _areas(args: argparse.Namespace) -> "list[Area]":
+    from geoexplorer_ros.sim.areas import synthetic_area
+    from geoexplorer_ros.sim.datasets import find_areas
+
+    synthetic = [synthetic_area(args.seed + number) for number in range(5)]
+    return find_areas(args.area, args.split) if args.area else synthetic
 
 
 def _score_records(args: argparse.Namespace) -> None:
-    from geoexplorer_ros import Agent, Grid
     from geoexplorer_ros.evaluation.clue_searches import evaluate_records
     from geoexplorer_ros.evaluation.retrieval import table
-    from geoexplorer_ros.report.run_folder import new_folder
+    from geoexplorer_ros.journal.folders import RunFolder
     from geoexplorer_ros.sim.records import find_records, scored_records
 
     records = scored_records(find_records(args.records), args.split, args.queries)
-    agent, grid = Agent.load(args.bundle), Grid(*args.grid)
-    folder = args.output and new_folder(args.output)
-    report = evaluate_records(agent, records, grid, args.budget, args.episodes, args.seed)
+    agent, (grid, budget) = options.load_agent(args), options.grid_and_budget(args)
+    folder = args.output and RunFolder(args.output).path
+    report = evaluate_records(agent, records, grid, budget, args.episodes, args.seed)
     if folder:
         (folder / "records.json").write_text(json.dumps(report, indent=1) + "\n")
     tables = (table(results, title) for title, results in report.items())
@@ -61,23 +86,19 @@ def _score_records(args: argparse.Namespace) -> None:
 
 
 def _score_areas(args: argparse.Namespace) -> None:
-    from geoexplorer_ros import Agent, Grid
     from geoexplorer_ros.evaluation.methods import Experiment
     from geoexplorer_ros.evaluation.report import evaluate, table
-    from geoexplorer_ros.report.run_folder import new_folder
-    from geoexplorer_ros.sim.areas import synthetic_area
-    from geoexplorer_ros.sim.datasets import find_areas
+    from geoexplorer_ros.journal.folders import RunFolder
 
-    synthetic = [synthetic_area(args.seed + number) for number in range(5)]
-    areas = find_areas(args.area, args.split) if args.area else synthetic
-    agent, grid = Agent.load(args.bundle), Grid(*args.grid)
-    folder, reports = args.output and new_folder(args.output), []
+    areas = _areas(args)
+    agent, (grid, budget) = options.load_agent(args), options.grid_and_budget(args)
+    folder, reports = args.output and RunFolder(args.output).path, []
     for protocol in args.protocol:
         # Routes that never stop cannot succeed in `field`, and SIFT adds nothing to an oracle.
         unsuited = ("lawnmower", "random") if protocol == "field" else ("sift",)
         suited = MAP_METHODS if protocol == "map" else [m for m in METHODS if m not in unsuited]
         methods = args.methods or suited
-        experiment = Experiment(areas, protocol, grid, args.budget, args.episodes, args.seed)
+        experiment = Experiment(areas, protocol, grid, budget, args.episodes, args.seed)
         reports.append(evaluate(agent, experiment, methods, folder))
         if not args.json:
             print(table(reports[-1]), end="\n\n", flush=True)

@@ -6,14 +6,27 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from geoexplorer_ros import __version__
-from geoexplorer_ros.cli import ablate, bench, data, evaluate, export, search, sim, train
-from geoexplorer_ros.errors import GeoExplorerError
+from geoexplorer_ros.cli import (
+    ablate,
+    bench,
+    data,
+    doctor,
+    evaluate,
+    export,
+    plan,
+    replay,
+    report,
+    search,
+    sim,
+    train,
+)
+from geoexplorer_ros.cli.options import ERROR, INTERRUPTED, USAGE
+from geoexplorer_ros.errors import GeoExplorerError, error_line
 
-ERROR, USAGE, INTERRUPTED = 1, 2, 130
 STATUSES = "exit status: 0 done or found, 1 error, 2 wrong usage, 3 not found, 130 interrupted"
 # What to install when a module is missing.
 EXTRAS = {
-    **dict.fromkeys(("torch", "accelerate", "pydantic", "tensorboard", "safetensors"), "train"),
+    **dict.fromkeys(("torch", "accelerate", "tensorboard", "safetensors"), "train"),
     **dict.fromkeys(("transformers", "huggingface_hub"), "train"),
     **dict.fromkeys(("onnx", "onnxscript", "optimum"), "export"),
 }
@@ -28,13 +41,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="geoexplorer", description="A search agent for drones.", epilog=STATUSES)
     parser.add_argument("--version", action="version", version=__version__)
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (search, sim, evaluate, bench, data, train, ablate, export):
+    in_the_field = plan, search, sim, doctor, replay, report
+    for module in (*in_the_field, evaluate, bench, data, train, ablate, export):
         module.register(verbs)
     args = parser.parse_args(argv)
     try:
         return args.run(args) or 0
     except (GeoExplorerError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(error_line(error), file=sys.stderr)
+    except MemoryError:
+        print("error: there is not enough memory; give a smaller input", file=sys.stderr)
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise

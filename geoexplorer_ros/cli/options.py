@@ -4,8 +4,14 @@ import argparse
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from geoexplorer_ros.errors import InputError
+
+if TYPE_CHECKING:
+    from geoexplorer_ros import Agent, Grid
+
+ERROR, USAGE, NOT_FOUND, INTERRUPTED = 1, 2, 3, 130
 Verbs = Any  # what ArgumentParser.add_subparsers returns, whose type is private
 
 
@@ -17,7 +23,7 @@ def add_verb(
         name,
         help=run.__doc__,
         description=run.__doc__,
-        epilog="examples:" + "".join(f"\n  %(prog)s {example}" for example in examples),
+        epilog="examples:" + "".join(f"\n  %(prog)s {example}".rstrip() for example in examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.set_defaults(run=run)
@@ -25,18 +31,57 @@ def add_verb(
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--grid", type=grid_shape, default=(5, 5), metavar="ROWSxCOLS", help="(5x5)"
-    )
-    parser.add_argument("--budget", type=at_least(0), default=10, help="the most moves (10)")
+    parser.add_argument("--grid", type=grid_shape, metavar="ROWSxCOLS", help="(5x5)")
+    parser.add_argument("--budget", type=at_least(0), help="the most moves (10, or the mission's)")
+    add_seed_option(parser)
+    add_agent_options(parser)
+
+
+def grid_and_budget(args: argparse.Namespace) -> tuple["Grid", int]:
+    from geoexplorer_ros import Grid
+
+    return Grid(*args.grid or (5, 5)), 10 if args.budget is None else args.budget
+
+
+def add_seed_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=at_least(0), default=0, help="for all that is drawn (0)")
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add_bundle_option(parser)
+    choices = "auto", "cpu", "cuda", "tensorrt"
+    parser.add_argument(
+        "--backend", choices=choices, help="(auto: tensorrt if it is built, else cpu)"
+    )
 
 
-def add_clue_options(parser: argparse.ArgumentParser) -> None:
+def load_agent(args: argparse.Namespace) -> "Agent":
+    from geoexplorer_ros import Agent
+
+    return Agent.load(args.bundle, args.backend or "auto")
+
+
+def add_mission_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mission", type=path, help="a mission file, with the area and the goal")
+
+
+def refuse_with_mission(args: argparse.Namespace, *names: str) -> None:
+    if args.mission and (
+        given := [name for name in names if getattr(args, name) not in (None, "")]
+    ):
+        raise InputError(f"--{given[0]} does not go with --mission; put it in the mission file")
+
+
+def add_runs_option(parser: argparse.ArgumentParser) -> None:
+    meaning = "each run leaves a new folder in this one (runs)"
+    parser.add_argument("--output", type=path, default="runs", help=meaning)
+
+
+def add_clue_options(parser: argparse.ArgumentParser, with_map: bool = True) -> None:
     parser.add_argument("--photo", action="append", help="a photo taken at the place; repeatable")
     parser.add_argument("--text", action="append", help="a description of the place; repeatable")
-    parser.add_argument("--map", help="an earlier north-up picture of the same area, as a prior")
+    if with_map:
+        parser.add_argument("--map", help="an earlier north-up picture of the area, as a prior")
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:

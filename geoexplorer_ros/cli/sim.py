@@ -1,32 +1,70 @@
 """geoexplorer sim"""
 
 import argparse
+import json
+import sys
 
 from geoexplorer_ros.cli import options
+from geoexplorer_ros.errors import InputError
+
+EXAMPLES = (
+    "--area scenes/ --episodes 10",
+    "--autopilot px4",
+    "--mission mission.yaml --area ortho.tif",
+)
 
 
 def register(verbs: options.Verbs) -> None:
-    parser = options.add_verb(verbs, "sim", run, "--area scenes/ --episodes 10")
+    parser = options.add_verb(verbs, "sim", run, *EXAMPLES)
     parser.add_argument("--area", help="a picture or a folder of them (a synthetic landscape)")
+    parser.add_argument(
+        "--autopilot",
+        choices=("px4", "ardupilot"),
+        help="fly a camera and this simulated autopilot, in real time (none; px4 for a mission)",
+    )
+    options.add_mission_option(parser)
     parser.add_argument("--goal", help="an aerial picture, or a cell as ROW,COL (drawn)")
     options.add_clue_options(parser)
     parser.add_argument("--episodes", type=options.at_least(1), help="(one for each area)")
     parser.add_argument("--protocol", choices=("uniform", "field"), help="(uniform)")
     options.add_search_options(parser)
-    parser.add_argument("--output", help="each run leaves a new folder in this one (runs)")
+    options.add_runs_option(parser)
     parser.add_argument("--config", type=options.path, help="ROS parameters (config/sim.yaml)")
-    parser.set_defaults(grid=None, budget=None, seed=None)  # the YAML has the defaults
+    options.add_json_option(parser)
+    parser.set_defaults(seed=None)  # the YAML has the defaults
 
 
 def run(args: argparse.Namespace) -> int:
-    """Run the agent and simulator nodes over ROS 2, on this computer only."""
-    from geoexplorer_ros.sim.processes import run_nodes
+    """Run the nodes over ROS 2 with a simulated aircraft, on this computer only."""
+    from geoexplorer_ros.journal.folders import RunFolder
+    from geoexplorer_ros.nodes import lineups
+    from geoexplorer_ros.nodes.processes import require_rclpy, run_members
 
-    rows, cols = args.grid or (None, None)
-    shared = {"rows": rows, "cols": cols, "budget": args.budget}
-    names = ("area", "goal", "photo", "text", "episodes", "protocol", "seed", "output")
-    return run_nodes(
-        args.config,
-        agent={**shared, "bundle": args.bundle and str(args.bundle), "map": args.map},
-        simulator={**shared, **{name: getattr(args, name) for name in names}},
-    )
+    require_rclpy()
+    options.refuse_with_mission(args, "goal", "photo", "text", "map", "grid", "budget")
+    folder = RunFolder(args.output)
+    agent = {"bundle": args.bundle and str(args.bundle), "backend": args.backend}
+    if args.autopilot or args.mission:
+        if unused := [name for name in ("map", "episodes", "protocol") if getattr(args, name)]:
+            raise InputError(f"--{unused[0]} does not go with an autopilot; leave it out")
+        mission, area, seed = args.mission, args.area or "", args.seed or 0
+        clues = args.goal or "", args.photo or (), args.text or ()
+        made_up = not mission and lineups.made_up_mission(
+            folder, area, seed, *clues, args.grid or (5, 5), args.budget
+        )
+        mission, truth = made_up or (mission, ())
+        members = lineups.hardware_in_the_loop(
+            folder, mission, area, seed, args.autopilot or "px4", agent, {}, truth
+        )
+    else:
+        rows, cols = args.grid or (None, None)
+        shared = {"rows": rows, "cols": cols, "budget": args.budget}
+        names = "area", "goal", "photo", "text", "episodes", "protocol", "seed"
+        simulator = shared | {name: getattr(args, name) for name in names}
+        members = lineups.tile_simulation(folder, {**shared, **agent, "map": args.map}, simulator)
+    config = args.config or lineups.config_file("sim.yaml")
+    status = run_members(members, config, sys.__stderr__ if args.json else None)
+    if args.json and not status:
+        scores = (folder.path / "episodes.jsonl").read_bytes().splitlines()
+        print(json.dumps({"folder": str(folder.path), "episodes": list(map(json.loads, scores))}))
+    return status

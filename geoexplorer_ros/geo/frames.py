@@ -1,10 +1,11 @@
 """Latitude and longitude, and metres east and north of a nearby origin."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pyproj import Proj
+Bounds = tuple[float, float, float, float]  # west, south, east, north
 
 
 class LatLon(NamedTuple):
@@ -12,6 +13,9 @@ class LatLon(NamedTuple):
 
     lat: float
     lon: float
+
+    def __str__(self) -> str:
+        return f"{self.lat:.6f}, {self.lon:.6f}"
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,31 @@ class LocalFrame:
 
     def to_local(self, place: LatLon) -> tuple[float, float]:
         """(east_m, north_m)"""
-        return self._projection(place.lon, place.lat)
+        return self.projection(place.lon, place.lat)
 
     def to_earth(self, east_m: float, north_m: float) -> LatLon:
-        lon, lat = self._projection(east_m, north_m, inverse=True)
+        lon, lat = self.projection(east_m, north_m, inverse=True)
         return LatLon(lat, lon)
 
+    def distance_m(self, place: LatLon) -> float:
+        return math.hypot(*self.to_local(place))
+
+    def describe_far(self, place: LatLon) -> str:
+        """How far `place` is from the origin, and the likeliest slip that would explain it."""
+        text = f"{self.distance_m(place) / 1000:,.1f} km from the area's centre, {self.origin}"
+        slips = {
+            "latitude and longitude look swapped": LatLon(place.lon, place.lat),
+            "the longitude's sign looks wrong": LatLon(place.lat, -place.lon),
+            "the latitude's sign looks wrong": LatLon(-place.lat, place.lon),
+        }
+        for slip, meant in slips.items():
+            if abs(meant.lat) <= 90 and self.distance_m(meant) < self.distance_m(place) / 20:
+                return f"{text} ({slip})"
+        return text
+
     @cached_property
-    def _projection(self) -> Proj:
+    def projection(self) -> Any:
+        """Takes and gives arrays too."""
+        from pyproj import Proj  # a search in plain cells has no need of it
+
         return Proj(self.crs)

@@ -5,18 +5,19 @@ from pathlib import Path
 from PIL import ExifTags, Image
 
 from geoexplorer_ros.geo.frames import LatLon
+from geoexplorer_ros.pictures import FORMATS
 
 GPS = ExifTags.GPS
 
 
 def read_geotag(path: Path) -> LatLon | None:
-    """None if it has none, or the zeros that a phone with no fix writes."""
-    with Image.open(path) as image:
-        tags = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+    """None if it has none that can be read, or the zeros that a phone with no fix writes."""
     try:
+        with Image.open(path, formats=FORMATS) as image:
+            tags = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
         lat = _degrees(tags[GPS.GPSLatitude], tags[GPS.GPSLatitudeRef], "NS")
         lon = _degrees(tags[GPS.GPSLongitude], tags[GPS.GPSLongitudeRef], "EW")
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OSError, SyntaxError, Image.DecompressionBombError):
         return None
     return LatLon(lat, lon) if abs(lat) <= 90 and abs(lon) <= 180 and (lat or lon) else None
 

@@ -12,7 +12,8 @@ from geoexplorer_ros.inference.networks import GRAPHS
 from geoexplorer_ros.search.verifier import StopRule
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
+MANIFEST, FLOAT = "manifest.json", "_float32"
+MAX_MANIFEST_BYTES = 1_000_000
 SHIPPED = Path(__file__).parents[1] / "bundle"
 REMEDY = "copy the whole bundle again, or remake it with `geoexplorer export`"
 VIEWS = ("drone", "satellite", "ground", "text")
@@ -48,7 +49,8 @@ class Bundle:
     def open(cls, folder: Path) -> "Bundle":
         path = folder / MANIFEST
         try:
-            manifest = json.loads(path.read_bytes())
+            with path.open("rb") as file:
+                manifest = json.loads(file.read(MAX_MANIFEST_BYTES))
             if manifest["format_version"] != FORMAT_VERSION:
                 raise BundleError(
                     f"{path} has format version {manifest['format_version']!r}, and this release "
@@ -56,6 +58,7 @@ class Bundle:
                 )
             bridge = _bridge(manifest["bridge"]) if "bridge" in manifest else None
             graphs = [*GRAPHS, *(f"bridge_{view}" for view in VIEWS if bridge)]
+            graphs += [f"{g}{FLOAT}" for g in GRAPHS if f"{g}{FLOAT}" in manifest["graphs"]]
             return cls(
                 folder,
                 _count(manifest["preprocessing"]["tile_px"]),
@@ -71,12 +74,22 @@ class Bundle:
             ) from None
         except KeyError as error:
             raise BundleError(f"{path} lacks the entry {error}; {REMEDY}") from None
-        except (ValueError, TypeError, IndexError, RecursionError) as error:
+        except (ValueError, TypeError, IndexError, OverflowError, RecursionError) as error:
             raise BundleError(f"{path} is damaged ({error}); {REMEDY}") from None
+
+    @property
+    def graphs(self) -> list[str]:
+        return [graph for graph in self.checksums if not graph.endswith(FLOAT)]
+
+    def float_form(self, graph: str) -> str:
+        """The name of the same graph before it was quantised, from which a GPU's are made."""
+        return f"{graph}{FLOAT}" if f"{graph}{FLOAT}" in self.checksums else graph
 
     def read(self, graph: str) -> bytes:
         path = self.folder / f"{graph}.onnx"
         try:
+            if path.exists() and not path.is_file():
+                raise BundleError(f"{path} is not a plain file; {REMEDY}")
             content = path.read_bytes()
         except OSError as error:
             raise BundleError(f"cannot read {path} ({error.strerror}); {REMEDY}") from None

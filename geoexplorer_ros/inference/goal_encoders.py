@@ -1,7 +1,6 @@
 """GeoBridge's pretrained towers, as `geoexplorer export goal-encoders` leaves them in the cache."""
 
 import json
-import os
 import zlib
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import onnxruntime
 
 from geoexplorer_ros.errors import BundleError, SetupError
 from geoexplorer_ros.inference.bundle import Bridge
+from geoexplorer_ros.inference.caches import cache_folder
 from geoexplorer_ros.inference.onnx_runtime import open_session
 
 INDEX, TOKENIZER = "encoders.json", "tokenizer.json"
@@ -16,9 +16,10 @@ REMEDY = "run `geoexplorer export goal-encoders`, with the same --bundle if you 
 
 
 def folder_for(bridge: Bridge) -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    cache = Path(os.environ.get("GEOEXPLORER_CACHE") or caches / "geoexplorer").expanduser()
-    return cache / f"goal-encoders-{zlib.crc32(repr(sorted(bridge.towers.items())).encode()):08x}"
+    return (
+        cache_folder()
+        / f"goal-encoders-{zlib.crc32(repr(sorted(bridge.towers.items())).encode()):08x}"
+    )
 
 
 def checksum(path: Path) -> int:

@@ -1,6 +1,7 @@
 """The agent's three networks, as typed calls on whichever back end runs the graphs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,22 +11,58 @@ from geoexplorer_ros.search.evidence import Evidence, Floats
 from geoexplorer_ros.search.preprocessing import SCALES
 
 GRAPHS = ("encoder", "evidence_known_heading", "evidence_any_heading", "policy")
+_SIGNATURES = {
+    "encoder": (("picture",), ("features",)),
+    **dict.fromkeys(GRAPHS[1:3], (("goal", "tile"), ("aligned", "nearby", "overlap"))),
+    "policy": (
+        ("goal", "last_move", "tile", "observation", "cache"),
+        ("scores", "curiosity", "next_cache"),
+    ),
+    **dict.fromkeys(("bridge_drone", "bridge_satellite"), (("vector",), ("shared",))),
+    **dict.fromkeys(("bridge_ground", "bridge_text"), (("vector",), ("weights", "offset"))),
+}
+
+
+def signature(graph: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of its inputs and of its outputs, in order."""
+    return _SIGNATURES[graph]
 
 
 class Backend(Protocol):
-    """Runs one of GRAPHS on float32 arrays of its fixed shapes."""
+    """Runs a bundle's graphs on float32 arrays of their fixed shapes.
+
+    The policy's last output is only good for passing back to it, and a goal must not be changed.
+    """
 
     @property
     def name(self) -> str: ...
 
     def run(self, graph: str, *inputs: Floats) -> list[Floats]: ...
 
+    def input_shapes(self, graph: str) -> list[tuple[int, ...]]: ...
+
 
 @dataclass(frozen=True)
 class Networks:
     backend: Backend
-    tile_px: int
-    cache_shape: tuple[int, ...]
+
+    @cached_property
+    def tile_px(self) -> int:
+        return self.backend.input_shapes("encoder")[0][1]
+
+    @cached_property
+    def feature_size(self) -> int:
+        return self.backend.input_shapes("policy")[0][1]
+
+    @cached_property
+    def cache_shape(self) -> tuple[int, ...]:
+        return self.backend.input_shapes("policy")[-1]
+
+    def warm_up(self) -> None:
+        """A graph's first run is slow, on a GPU most of all."""
+        for graph in GRAPHS:
+            shapes = self.backend.input_shapes(graph)
+            self.backend.run(graph, *(np.zeros(shape, np.float32) for shape in shapes))
 
     def encode(self, view: Picture) -> Floats:
         """An RGBA view to its features, [1, size]."""

@@ -1,33 +1,47 @@
-"""Runs a bundle's graphs in ONNX Runtime, on the CPU."""
+"""Runs a bundle's graphs in ONNX Runtime, on the CPU or on CUDA."""
 
 import ctypes
 from pathlib import Path
 
 import onnxruntime
 
-from geoexplorer_ros.errors import BundleError
-from geoexplorer_ros.inference.bundle import MANIFEST, REMEDY, Bundle
-from geoexplorer_ros.inference.networks import GRAPHS
+from geoexplorer_ros.errors import BundleError, SetupError
+from geoexplorer_ros.inference.bundle import REMEDY, Bundle
+from geoexplorer_ros.inference.networks import signature
 from geoexplorer_ros.search.evidence import Floats
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class OnnxRuntime:
-    name = "ONNX Runtime (CPU)"
+    """CUDA runs the float32 graphs: the int8 ones use operators that only the CPU has."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._sessions = {graph: open_session(bundle.read(graph)) for graph in GRAPHS}
-        inputs = {graph: session.get_inputs() for graph, session in self._sessions.items()}
-        self._names = {graph: [i.name for i in inputs[graph]] for graph in GRAPHS}
-        sizes = inputs["encoder"][0].shape[1], tuple(inputs["policy"][-1].shape)
-        if sizes != (bundle.tile_px, bundle.cache_shape):
-            raise BundleError(f"{bundle.folder / MANIFEST} does not describe its graphs; {REMEDY}")
+    def __init__(self, bundle: Bundle, cuda: bool = False, float32: bool = False) -> None:
+        if cuda and CUDA not in onnxruntime.get_available_providers():
+            raise SetupError("this ONNX Runtime has no CUDA; install onnxruntime-gpu in its place")
+        self.name = f"ONNX Runtime ({'CUDA' if cuda else 'CPU'})"
+        self._bundle, self._provider, self._float32 = bundle, CUDA if cuda else CPU, cuda or float32
+        self._sessions: dict[str, onnxruntime.InferenceSession] = {}
 
     def run(self, graph: str, *inputs: Floats) -> list[Floats]:
-        return self._sessions[graph].run(None, dict(zip(self._names[graph], inputs, strict=True)))
+        return self._session(graph).run(None, dict(zip(signature(graph)[0], inputs, strict=True)))
+
+    def input_shapes(self, graph: str) -> list[tuple[int, ...]]:
+        return [tuple(value.shape) for value in self._session(graph).get_inputs()]
+
+    def _session(self, graph: str) -> onnxruntime.InferenceSession:
+        if graph not in self._sessions:
+            content = self._bundle.read(self._bundle.float_form(graph) if self._float32 else graph)
+            session = open_session(content, provider=self._provider)
+            if session.get_providers()[0] != self._provider:  # it falls back with only a warning
+                raise SetupError("ONNX Runtime cannot start CUDA; check the driver and cuDNN")
+            session.disable_fallback()
+            self._sessions[graph] = session
+        return self._sessions[graph]
 
 
 def open_session(
-    graph: bytes | Path, remedy: str = REMEDY, large: bool = False
+    graph: bytes | Path, remedy: str = REMEDY, large: bool = False, provider: str = CPU
 ) -> onnxruntime.InferenceSession:
     """Only a `large` graph gains from more than one thread."""
     options = onnxruntime.SessionOptions()
@@ -35,7 +49,7 @@ def open_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
     try:
         source = graph if isinstance(graph, bytes) else str(graph)
-        return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(source, options, [provider])
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = " ".join(str(error).split())
         raise BundleError(

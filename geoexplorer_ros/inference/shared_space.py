@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geoexplorer_ros.camera.panoramas import ground_views
-from geoexplorer_ros.inference.bundle import Bridge, Bundle
+from geoexplorer_ros.inference.bundle import Bridge
 from geoexplorer_ros.inference.goal_encoders import TOKENIZER, GoalEncoders
-from geoexplorer_ros.inference.onnx_runtime import open_session, release_memory
+from geoexplorer_ros.inference.networks import Backend
+from geoexplorer_ros.inference.onnx_runtime import release_memory
 from geoexplorer_ros.inference.words import Words
 from geoexplorer_ros.pictures import Picture
 from geoexplorer_ros.search.evidence import Floats
@@ -30,11 +31,10 @@ class Query(NamedTuple):
 class SharedSpace:
     """Nothing is loaded until it is needed. Only the towers that tiles go through are kept."""
 
-    def __init__(self, bundle: Bundle, bridge: Bridge) -> None:
-        self._bundle, self.bridge = bundle, bridge
+    def __init__(self, backend: Backend, bridge: Bridge) -> None:
+        self._backend, self.bridge = backend, bridge
         self.keeps_goal_towers = False  # true saves loading one for each goal, and costs its memory
         self._towers: dict[str, Any] = {}
-        self._heads: dict[str, Any] = {}
         self._remembered: dict[tuple[str, bytes], Floats] = {}
 
     def text_query(self, texts: Iterable[str]) -> Query:
@@ -52,9 +52,8 @@ class SharedSpace:
         view = resize(tile, side_px, side_px)
         key = (query.tiles, hashlib.sha256(view.data).digest())
         if (vector := self._remembered.get(key)) is None:
-            vector = self._embed(query.tiles, self._kept_tower(query.tiles), self._pixels([view]))[
-                0
-            ]
+            tower = self._kept_tower(query.tiles)
+            (vector,) = self._embed(query.tiles, tower, self._pixels([view]))
             self._remembered[key] = vector
             if len(self._remembered) > REMEMBERED_TILES:
                 del self._remembered[next(iter(self._remembered))]
@@ -87,9 +86,7 @@ class SharedSpace:
         name = tower.get_inputs()[0].name
         vectors = np.concatenate([tower.run(None, {name: part[None]})[0] for part in parts])
         mean = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).mean(0)
-        if view not in self._heads:
-            self._heads[view] = open_session(self._bundle.read(f"bridge_{view}"))
-        return self._heads[view].run(None, {"vector": mean})
+        return self._backend.run(f"bridge_{view}", mean)
 
     def _pixels(self, views: Sequence[Picture]) -> Floats:
         return normalised(views, self.bridge.pixel_mean, self.bridge.pixel_std)

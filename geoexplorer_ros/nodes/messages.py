@@ -1,21 +1,23 @@
 """To and from standard ROS messages."""
 
 import array
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from geometry_msgs.msg import Point, Pose, PoseStamped, TransformStamped, Vector3
-from nav_msgs.msg import OccupancyGrid, Path
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
+from nav_msgs.msg import OccupancyGrid
 from rclpy.time import Time
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import BatteryState, CameraInfo, Image, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
-from geoexplorer_ros.camera.encodings import decode
+from geoexplorer_ros.camera.lens import Lens
 from geoexplorer_ros.flight.layout import Layout
-from geoexplorer_ros.flight.mission import Mission, State
+from geoexplorer_ros.flight.reports import Health, Result, State
+from geoexplorer_ros.geo import attitudes
+from geoexplorer_ros.geo.frames import LatLon
 from geoexplorer_ros.pictures import Picture
-from geoexplorer_ros.search.grid import Position
 
 LEVELS = {State.NOT_FOUND: DiagnosticStatus.WARN, State.ABORTED: DiagnosticStatus.WARN}
 
@@ -36,26 +38,52 @@ def to_image(head: Header, picture: Picture) -> Image:
     )
 
 
-def from_image(image: Image) -> Picture:
-    return decode(image.data, image.encoding, image.width, image.height, image.step)
-
-
-def pose(head: Header, east_m: float, north_m: float, up_m: float) -> PoseStamped:
-    return PoseStamped(header=head, pose=Pose(position=Point(x=east_m, y=north_m, z=up_m)))
-
-
-def transform(located: PoseStamped, child_frame: str) -> TransformStamped:
-    message, point = (
-        TransformStamped(header=located.header, child_frame_id=child_frame),
-        located.pose.position,
+def camera_info(head: Header, lens: Lens) -> CameraInfo:
+    matrix = np.reshape(lens.matrix, (3, 3)).astype(float)
+    return CameraInfo(
+        header=head,
+        width=lens.width_px,
+        height=lens.height_px,
+        distortion_model=lens.model,
+        d=list(map(float, lens.distortion)),
+        k=matrix.ravel(),
+        r=np.eye(3).ravel(),
+        p=np.column_stack([matrix, np.zeros(3)]).ravel(),
     )
-    message.transform.translation = Vector3(x=point.x, y=point.y, z=point.z)
+
+
+def pose(
+    head: Header,
+    east_m: float,
+    north_m: float,
+    up_m: float,
+    attitude: attitudes.Quaternion = (0.0, 0.0, 0.0, 1.0),
+) -> PoseStamped:
+    point, (x, y, z, w) = Point(x=east_m, y=north_m, z=up_m), attitude
+    return PoseStamped(
+        header=head, pose=Pose(position=point, orientation=Quaternion(x=x, y=y, z=z, w=w))
+    )
+
+
+def satellite_fix(
+    head: Header, place: LatLon, above_ellipsoid_m: float, deviation_m: float
+) -> NavSatFix:
+    """Either number may be NaN, for unknown."""
+    message = NavSatFix(
+        header=head, latitude=place.lat, longitude=place.lon, altitude=above_ellipsoid_m
+    )
+    message.status.status = NavSatStatus.STATUS_FIX
+    if math.isfinite(deviation_m):
+        message.position_covariance = np.diag([1.0, 1.0, 4.0]).ravel() * deviation_m**2
+        message.position_covariance_type = NavSatFix.COVARIANCE_TYPE_APPROXIMATED
     return message
 
 
-def path(head: Header, mission: Mission) -> Path:
-    centres = map(mission.layout.centre, mission.path)
-    return Path(header=head, poses=[pose(head, *centre, mission.height_m) for centre in centres])
+def battery(head: Header, charge: float, volts: float) -> BatteryState:
+    unknown = dict.fromkeys(
+        ("temperature", "current", "charge", "capacity", "design_capacity"), math.nan
+    )
+    return BatteryState(header=head, percentage=charge, voltage=volts, present=True, **unknown)
 
 
 def occupancy(head: Header, layout: Layout, percent: np.ndarray) -> OccupancyGrid:
@@ -74,28 +102,34 @@ def status(name: str, level: bytes, message: str, values: Mapping[str, object]) 
     return DiagnosticStatus(name=name, level=level, message=message, values=pairs)
 
 
-def result(head: Header, mission: Mission) -> DiagnosticArray:
+def values_of(entry: DiagnosticStatus) -> dict[str, str]:
+    return {pair.key: pair.value for pair in entry.values}
+
+
+def from_result(head: Header, result: Result) -> DiagnosticArray:
     """The outcome and the best estimate, then one status for each candidate."""
+    level, values = LEVELS.get(result.state, DiagnosticStatus.OK), {"moves": result.moves}
+    entries = [status("result", level, result.state.value, {**values, **(result.estimate or {})})]
+    for rank, place in enumerate(result.candidates, start=1):
+        entries.append(status(f"candidate {rank}", DiagnosticStatus.OK, "", place))
+    return DiagnosticArray(header=head, status=entries)
 
-    def place(position: Position, confidence: float) -> dict[str, object]:
-        east_m, north_m = mission.layout.to_map(position)
-        row, col = position
-        return {
-            "row": row,
-            "col": col,
-            "east_m": east_m,
-            "north_m": north_m,
-            "confidence": confidence,
-        }
 
-    values: dict[str, object] = {"moves": len(mission.path) - 1}
-    candidates: Sequence[DiagnosticStatus] = ()
-    if step := mission.last_step:
-        values |= place(step.position, step.confidence)
-        candidates = [
-            status(f"candidate {rank}", DiagnosticStatus.OK, "", place(c.position, c.probability))
-            for rank, c in enumerate(step.candidates, start=1)
-        ]
-    level = LEVELS.get(mission.state, DiagnosticStatus.OK)
-    outcome = status("result", level, mission.state.value, values)
-    return DiagnosticArray(header=head, status=[outcome, *candidates])
+def to_result(message: DiagnosticArray) -> Result | None:
+    """None if it is not one."""
+    try:
+        first, *others = ({k: float(v) for k, v in values_of(s).items()} for s in message.status)
+        return Result(
+            State(message.status[0].message), int(first.pop("moves")), first or None, others
+        )
+    except (ValueError, KeyError, OverflowError):
+        return None
+
+
+def to_health(message: DiagnosticArray) -> Health | None:
+    """None if it is from another node than the agent."""
+    values = values_of(message.status[0]) if message.status else {}
+    if not values.keys() >= set(Health._fields):
+        return None
+    flags = (values[name] == "True" for name in ("rendered", "resumable"))
+    return Health(values["trouble"], values["warning"], values["layout"], *flags)

@@ -1,6 +1,7 @@
 """A node's parameters, declared from a dataclass with descriptions and ranges."""
 
 import difflib
+from collections.abc import Iterable
 from dataclasses import Field, field, fields
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
@@ -27,16 +28,19 @@ def parameter(default: Any, description: str, span: tuple[float, float] | None =
 class Parameters(Generic[Settings]):
     """Types are checked here and not by rclpy, which would refuse 50 where it expects 50.0."""
 
-    def __init__(self, node: Node, settings: type[Settings], peer: type) -> None:
-        """`peer` is the settings of a node that may share a parameter file with this one."""
+    def __init__(self, node: Node, settings: type[Settings], peers: Iterable[type]) -> None:
+        """`peers` are the settings of nodes that may share a parameter file with this one."""
         self._node, self._settings = node, settings
+        self._read: Settings | None = None  # until one is set
         self._fields = {entry.name: entry for entry in fields(settings)}  # type: ignore[arg-type]
         for name, given in node._parameter_overrides.items():  # rclpy has no public view of them
             if name in self._fields:
                 _checked(self._fields[name], given.value)
+            elif any(hasattr(peer, name) for peer in peers):
+                continue
             elif near := difflib.get_close_matches(name, self._fields, 1, 0.85):
                 raise InputError(f"there is no parameter {name}; did you mean {near[0]}?")
-            elif name not in ROS_PARAMETERS and "." not in name and not hasattr(peer, name):
+            elif name not in ROS_PARAMETERS and "." not in name:
                 near = difflib.get_close_matches(name, self._fields, 1, 0)
                 node.get_logger().warning(
                     f"{name} is not a parameter here; the nearest is {near[0]}"
@@ -47,10 +51,15 @@ class Parameters(Generic[Settings]):
         node.add_on_set_parameters_callback(self._vet)
 
     def read(self) -> Settings:
-        values = {name: self._node.get_parameter(name).value for name in self._fields}
-        return self._settings(**{n: _checked(self._fields[n], v) for n, v in values.items()})
+        if self._read is None:
+            values = {name: self._node.get_parameter(name).value for name in self._fields}
+            self._read = self._settings(
+                **{n: _checked(self._fields[n], v) for n, v in values.items()}
+            )
+        return self._read
 
     def _vet(self, changes: list[Parameter]) -> SetParametersResult:
+        self._read = None
         try:
             for change in changes:
                 if change.name in self._fields:

@@ -6,28 +6,36 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from typing import TypeVar
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from geoexplorer_ros.errors import GeoExplorerError
+from geoexplorer_ros.errors import GeoExplorerError, error_line
 from geoexplorer_ros.sim.isolation import LOCALHOST
 
-SIGNAL_POLL_S = 0.2
+SIGNAL_POLL_S = 0.3
+AnyNode = TypeVar("AnyNode", bound=Node)
 
 
 class Finished(Exception):
     """Raised from a callback when the node's work is done."""
 
 
-def run(make_node: Callable[[], Node], on_stop: Callable[[Node], None] | None = None) -> int:
-    """Spin on one thread, so that callbacks never overlap. Returns the exit status."""
+def prepare_environment() -> None:
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # for rclpy from wheels
     after_humble = importlib.util.find_spec("rclpy.event_handler") is not None
     if after_humble and LOCALHOST.items() <= os.environ.items():
         del os.environ["ROS_LOCALHOST_ONLY"]  # the other variables say the same, with no warning
+
+
+def run(
+    make_node: Callable[[], AnyNode], on_stop: Callable[[AnyNode], object] | None = None
+) -> int:
+    """Spin on one thread, so that callbacks never overlap. Returns the exit status."""
+    prepare_environment()
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
@@ -47,7 +55,7 @@ def run(make_node: Callable[[], Node], on_stop: Callable[[Node], None] | None = 
             on_stop(node)
         node.destroy_node()
     except (GeoExplorerError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(error_line(error), file=sys.stderr)
         return 1
     finally:
         rclpy.try_shutdown()

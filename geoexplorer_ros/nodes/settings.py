@@ -1,4 +1,4 @@
-"""The parameters of the two nodes."""
+"""The parameters of the nodes."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,22 @@ import numpy as np
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.flight.layout import Layout
-from geoexplorer_ros.flight.mission import Limits
+from geoexplorer_ros.flight.sortie import Limits
 from geoexplorer_ros.nodes.parameters import parameter
 from geoexplorer_ros.search.grid import MAX_SIDE, Grid
 
 UNKNOWN_HEADING = -1.0
+MAP_FRAME = "The ENU frame of poses and targets."
 
 
 @dataclass(frozen=True)
-class AreaSettings:
+class RunSettings:
+    output: str = parameter("runs", "Each run leaves a new folder in this one.")
+    run: str = parameter("", "That folder's name, for nodes that share one; empty: made up.")
+
+
+@dataclass(frozen=True)
+class AreaSettings(RunSettings):
     rows: int = parameter(5, "Cells from north to south.", (1, MAX_SIDE))
     cols: int = parameter(5, "Cells from west to east.", (1, MAX_SIDE))
     cell_size_m: float = parameter(100.0, "The side of a cell.", (1, 10_000))
@@ -22,7 +29,7 @@ class AreaSettings:
     south_m: float = parameter(0.0, "The grid's southern edge in the map frame.", (-1e7, 1e7))
     barred: tuple[int, ...] = parameter((), "Cells never to enter: [row, col, row, col, ...].")
     budget: int = parameter(10, "The most moves that a search may take.", (0, 100_000))
-    map_frame: str = parameter("map", "The ENU frame of poses and targets.")
+    map_frame: str = parameter("map", MAP_FRAME)
 
     def layout(self) -> Layout:
         if len(self.barred) % 2:
@@ -33,6 +40,11 @@ class AreaSettings:
 
 @dataclass(frozen=True)
 class AgentSettings(AreaSettings):
+    mission: str = parameter("", "A mission file, read on configure, in place of grid and goal.")
+    map_origin: tuple[float, ...] = parameter(
+        (), "[lat, lon] of the poses' origin, if that is not the mission's centre.", (-180, 180)
+    )
+    backend: str = parameter("auto", "auto, cpu, cuda or tensorrt; read on configure.")
     bundle: str = parameter("", "The model bundle's folder, read on configure; empty: the shipped.")
     goal: str = parameter(
         "", "An aerial picture's file. The later of parameters and topics counts."
@@ -80,8 +92,36 @@ class SimulatorSettings(AreaSettings):
     episodes: int = parameter(0, "How many searches to run; 0: one for each area.", (0, 1_000_000))
     seed: int = parameter(0, "Fixes the landscape, the starts and the goals.", (0, 2**31))
     protocol: str = parameter("uniform", "uniform (exact crops) or field (pose and goal vary).")
-    output: str = parameter("runs", "Each run leaves a new folder in this one.")
     height_m: float = parameter(100.0, "The aircraft's height.", (1, 10_000))
     speed_cells_per_s: float = parameter(5.0, "The aircraft's speed.", (0.01, 1000))
     rate_hz: float = parameter(20.0, "Of poses and frames.", (2, 200))
     patience_s: float = parameter(30.0, "Give up if a search stands still this long.", (1, 86_400))
+
+
+@dataclass(frozen=True)
+class LinkSettings:
+    """All are read once, at the start."""
+
+    mission: str = parameter("", "The mission file, which has the fence and the limits.")
+    address: str = parameter("udpin:127.0.0.1:14540", "The autopilot's serial port, UDP or TCP.")
+    system_id: int = parameter(0, "The autopilot's; 0: the only one on the link.", (0, 254))
+    start_channel: int = parameter(0, "The switch that starts and pauses; 0: none.", (0, 18))
+    rendered_frames_may_steer: bool = parameter(
+        False, "Let a simulated camera steer an autopilot that is not known to be simulated."
+    )
+    map_frame: str = parameter("map", MAP_FRAME)
+
+
+@dataclass(frozen=True)
+class RendererSettings(RunSettings):
+    mission: str = parameter("", "The mission file, which has the camera and the terrain.")
+    area: str = parameter("", "The orthophoto; empty: the mission's imagery, or a synthetic one.")
+    seed: int = parameter(0, "Fixes the landscape and the noise.", (0, 2**31))
+    frame_rate_hz: float = parameter(5.0, "At most that of the poses.", (0.5, 60))
+    delay_s: float = parameter(0.08, "From a frame's stamp to its publication.", (0, 5))
+    reliable: bool = parameter(True, "False publishes as a best-effort driver does.")
+    piloted: bool = parameter(False, "Start the search, and exit when it is over.")
+    truth: tuple[float, ...] = parameter((), "[row, col] of the goal, to score by.", (0, MAX_SIDE))
+
+
+ALL_SETTINGS = AgentSettings, SimulatorSettings, LinkSettings, RendererSettings

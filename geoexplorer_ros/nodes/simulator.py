@@ -13,14 +13,17 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from geoexplorer_ros.errors import SetupError
-from geoexplorer_ros.flight.mission import State
+from geoexplorer_ros.flight.frames import RENDERED_FRAME_ID
+from geoexplorer_ros.flight.reports import State
+from geoexplorer_ros.journal.folders import RunFolder
 from geoexplorer_ros.nodes import messages
-from geoexplorer_ros.nodes.briefing import Briefing
+from geoexplorer_ros.nodes.clue_setter import ClueSetter
 from geoexplorer_ros.nodes.parameters import Parameters
 from geoexplorer_ros.nodes.running import Finished, run
-from geoexplorer_ros.nodes.settings import AgentSettings, SimulatorSettings
+from geoexplorer_ros.nodes.settings import ALL_SETTINGS, SimulatorSettings
 from geoexplorer_ros.nodes.subscriptions import LATCHED, SENSOR, STREAM
-from geoexplorer_ros.report.run_folder import new_folder, save_outcome
+from geoexplorer_ros.nodes.transforms import Transforms
+from geoexplorer_ros.report.episodes import save_outcome
 from geoexplorer_ros.search.grid import MOVES
 from geoexplorer_ros.search.preprocessing import resize
 from geoexplorer_ros.sim.episodes import Episode
@@ -29,11 +32,6 @@ from geoexplorer_ros.sim.outcome import Outcome
 from geoexplorer_ros.sim.scenario import scenario
 from geoexplorer_ros.sim.vehicle import Vehicle
 
-try:
-    from tf2_msgs.msg import TFMessage
-except ImportError:  # the ROS wheels lack it, and only RViz needs it
-    TFMessage = None
-
 SETTLING_NS = 10**9  # for the agent to hear where a new episode starts
 GROUND_PX = 512  # the longer side of the backdrop for RViz
 
@@ -41,7 +39,7 @@ GROUND_PX = 512  # the longer side of the backdrop for RViz
 class SimulatorNode(Node):
     def __init__(self) -> None:
         super().__init__("simulator", namespace="sim")
-        self._settings = s = Parameters(self, SimulatorSettings, AgentSettings).read()
+        self._settings = s = Parameters(self, SimulatorSettings, ALL_SETTINGS).read()
         self._layout = s.layout()
         self._episodes = scenario(
             s.area,
@@ -55,7 +53,7 @@ class SimulatorNode(Node):
             s.text,
         )
         first = next(self._episodes)
-        self._folder = new_folder(Path(s.output))
+        self._folder = RunFolder(Path(s.output), s.run).path
         self._scores: list[bool | None] = []
         self._moved_at: float | None = None  # until the agent is first heard, wait for it
 
@@ -63,54 +61,51 @@ class SimulatorNode(Node):
         self._tile = self.create_publisher(Image, "tile", STREAM)
         self._goal = self.create_publisher(Image, "goal", LATCHED)
         self._ground = self.create_publisher(OccupancyGrid, "ground", LATCHED)
-        self._tf = TFMessage and self.create_publisher(TFMessage, "/tf", STREAM)
+        self._transforms = Transforms(self)
         self.create_subscription(PoseStamped, "target", self._on_target, STREAM)
         self.create_subscription(DiagnosticArray, "result", self._on_result, LATCHED)
-        self._briefing = Briefing(self, s) if s.photo or s.text else None
+        self._clue_setter = ClueSetter(self, s) if s.photo or s.text else None
         self.create_timer(1 / s.rate_hz, self._on_tick)
         self._begin(first)
 
     def _begin(self, episode: Episode) -> None:
-        centre, layout, frame = (
-            self._layout.centre(episode.start),
-            self._layout,
-            self._settings.map_frame,
-        )
+        centre = self._layout.centre(episode.start)
+        layout = self._layout
+        frame = self._settings.map_frame
         self._vehicle = Vehicle(
             centre, centre, self._settings.speed_cells_per_s * layout.cell_size_m
         )
         self._episode, self._path = episode, [episode.start]
         self._state: State | None = None  # until the agent has begun this episode
         self._began_ns = self.get_clock().now().nanoseconds
-        if self._briefing:
-            self._briefing.again()
+        if self._clue_setter:
+            self._clue_setter.again()
         else:
             (aerial,) = episode.goal.aerials
             head = messages.header(self._began_ns, frame if aerial.heading_deg == 0 else "")
             self._goal.publish(messages.to_image(head, aerial.picture))
         rows, cols = (side * (GROUND_PX // max(layout.grid.shape)) for side in layout.grid.shape)
-        darkness = 100 - resize(episode.scene.flown, cols, rows).mean(2) / 2.55
-        head = messages.header(self._began_ns, frame)
-        self._ground.publish(messages.occupancy(head, layout, np.rint(darkness)))
+        if (backdrop := episode.scene.backdrop()) is not None:
+            darkness = np.rint(100 - resize(backdrop, cols, rows).mean(2) / 2.55)
+            self._ground.publish(
+                messages.occupancy(messages.header(self._began_ns, frame), layout, darkness)
+            )
         _say(f"episode {len(self._scores) + 1}: {episode.scene.name}, from cell {episode.start}")
 
     def _on_tick(self) -> None:
-        settings, vehicle, now_ns = (
-            self._settings,
-            self._vehicle,
-            self.get_clock().now().nanoseconds,
-        )
+        settings = self._settings
+        vehicle = self._vehicle
+        now_ns = self.get_clock().now().nanoseconds
         vehicle.fly(1 / settings.rate_hz)
         head = messages.header(now_ns, settings.map_frame)
         pose = messages.pose(head, *vehicle.position_m, settings.height_m)
         self._pose.publish(pose)
-        if self._tf is not None:
-            self._tf.publish(TFMessage(transforms=[messages.transform(pose, "base_link")]))
+        self._transforms.send(pose)
         if vehicle.hovering and vehicle.position_m == self._layout.centre(self._path[-1]):
             tile = self._episode.tile(self._path[-1], len(self._path) - 1)
-            self._tile.publish(messages.to_image(messages.header(now_ns, "camera_optical"), tile))
-        if self._briefing and self._state is None and now_ns > self._began_ns + SETTLING_NS:
-            self._briefing.advance()
+            self._tile.publish(messages.to_image(messages.header(now_ns, RENDERED_FRAME_ID), tile))
+        if self._clue_setter and self._state is None and now_ns > self._began_ns + SETTLING_NS:
+            self._clue_setter.advance()
         if self._moved_at is None:
             self.get_logger().info(
                 "waiting for the agent", throttle_duration_sec=10, skip_first=True
@@ -133,20 +128,18 @@ class SimulatorNode(Node):
                 self._path.append(cell)
                 self._moved_at = time.monotonic()
 
-    def _on_result(self, result: DiagnosticArray) -> None:
-        if messages.stamp_ns(result.header) < self._began_ns:
+    def _on_result(self, message: DiagnosticArray) -> None:
+        result = messages.to_result(message)
+        if result is None or messages.stamp_ns(message.header) < self._began_ns:
             return
-        state, values = (
-            State(result.status[0].message),
-            {v.key: v.value for v in result.status[0].values},
-        )
+        state, values = result.state, result.estimate or {}
         self._state, self._moved_at = state, time.monotonic()
         if state in (State.SEARCHING, State.PAUSED):
             return
         if state is State.ABORTED:
             raise SetupError("the search was aborted, so the simulation ends; run it again")
-        position = float(values["row"]), float(values["col"])
-        found, confidence = state is State.FOUND, float(values["confidence"])
+        position = values["row"], values["col"]
+        found, confidence = state is State.FOUND, values["confidence"]
         outcome = Outcome(self._episode, self._path, found, position, confidence)
         self._scores.append(outcome.success)
         picture = save_outcome(self._folder, len(self._scores), outcome)

@@ -1,6 +1,8 @@
 """Quality of service: the profiles in use, and a subscription that suits any publisher."""
 
 from collections.abc import Callable
+from copy import copy
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
@@ -18,10 +20,16 @@ class AdaptiveSubscription:
     large images. Humble has no BEST_AVAILABLE policy, and Jazzy's chooses only once.
     """
 
-    def __init__(self, node: Node, kind: type, topic: str, callback: Callable[[Any], None]) -> None:
-        self._node, self._kind, self._topic, self._callback = node, kind, topic, callback
-        self._profile = SENSOR
-        self._subscription = node.create_subscription(kind, topic, callback, self._profile)
+    def __init__(
+        self, node: Node, kind: type, topic: str, callback: Callable[[Any], None], raw: bool = False
+    ) -> None:
+        """A `raw` one is given bytes, and keeps only the latest two, since frames are large."""
+        self._node, self._profile, self._raw = node, SENSOR, raw
+        self._subscribe = partial(node.create_subscription, kind, topic, callback, raw=raw)
+        self._subscription = self._subscribe(self._quality())
+
+    def close(self) -> None:
+        self._node.destroy_subscription(self._subscription)
 
     def adapt(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self._subscription.topic_name)
@@ -30,8 +38,11 @@ class AdaptiveSubscription:
         latched = all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
         profile = SENSOR if not reliable else LATCHED if latched else STREAM
         if offers and profile is not self._profile:
-            self._node.destroy_subscription(self._subscription)
+            self.close()
             self._profile = profile
-            self._subscription = self._node.create_subscription(
-                self._kind, self._topic, self._callback, profile
-            )
+            self._subscription = self._subscribe(self._quality())
+
+    def _quality(self) -> QoSProfile:
+        profile = copy(self._profile)
+        profile.depth = min(profile.depth, 2) if self._raw else profile.depth
+        return profile

@@ -4,35 +4,24 @@ import textwrap
 
 from PIL import Image, ImageDraw, ImageFont
 
-from geoexplorer_ros.search.grid import Position
+from geoexplorer_ros.report.canvas import ANSWER, PAPER, PATH, TRUTH, Canvas
 from geoexplorer_ros.sim.outcome import Outcome
 
 MAP_PX, PANEL_PX, MARGIN_PX = 800, 240, 16
-PATH, TRUTH, ANSWER, PAPER = "#ffd640", "#4dd9ff", "#ff5c8a", "#15181c"
+SQUARE = (-0.5, -0.5), (-0.5, 0.5), (0.5, 0.5), (0.5, -0.5), (-0.5, -0.5)
 
 
 def draw_path(outcome: Outcome) -> Image.Image:
-    episode, grid = outcome.episode, outcome.episode.grid
-    cell_px = MAP_PX / max(grid.shape)
-    width, height = round(grid.cols * cell_px), round(grid.rows * cell_px)
-    page = Image.new("RGB", (width + PANEL_PX + 2 * MARGIN_PX, max(height, 480)), PAPER)
-    page.paste(Image.fromarray(episode.scene.flown).resize((width, height)))
-    pen = ImageDraw.Draw(page, "RGBA")
-
-    def box(position: Position, radius_px: float) -> tuple[float, float, float, float]:
-        x, y = position[1] * cell_px, position[0] * cell_px
-        return x - radius_px, y - radius_px, x + radius_px, y + radius_px
-
-    for row in range(grid.rows):
-        for col in range(grid.cols):
-            shade = None if grid.open[row, col] else "#000000a0"
-            pen.rectangle(box((row + 0.5, col + 0.5), cell_px / 2), shade, "#ffffff40")
-    centres = [(row + 0.5, col + 0.5) for row, col in outcome.path]
-    pen.line([box(centre, 0)[:2] for centre in centres], PATH, max(2, int(cell_px / 30)), "curve")
-    pen.ellipse(box(centres[0], max(4, cell_px / 14)), PATH)
+    episode, backdrop = outcome.episode, outcome.episode.scene.backdrop()
+    canvas, truths = Canvas(episode.grid, backdrop, MAP_PX), []
     if episode.truth is not None:
-        pen.rectangle(box(episode.truth, cell_px / 2), None, TRUTH, 3)
-    pen.ellipse(box(outcome.position, max(6, cell_px / 8)), None, ANSWER, 4)
+        truths = [
+            ([(episode.truth[0] + row, episode.truth[1] + col) for row, col in SQUARE], TRUTH)
+        ]
+    width, height = canvas.image.size
+    page = Image.new("RGB", (width + PANEL_PX + 2 * MARGIN_PX, max(height, 480)), PAPER)
+    page.paste(canvas.draw(outcome.path, outcome.position, outlines=truths))
+    pen = ImageDraw.Draw(page)
 
     left, font = width + MARGIN_PX, ImageFont.load_default(17)
     if pictures := [*(aerial.picture for aerial in episode.goal.aerials), *episode.goal.photos]:

@@ -30,6 +30,15 @@ class Guard:
             self._frontier.update(c for _, c in self._grid.neighbours(cell) if c not in self._seen)
             self._routes = {}
 
+    def move_to(self, cell: Cell) -> None:
+        """After a jump, perhaps to a part of the grid that barred cells cut off from the rest."""
+        reached, ring = {cell}, {cell}
+        while ring:
+            ring = {c for inner in ring for _, c in self._grid.neighbours(inner)} - reached
+            reached |= ring
+        beside = {c for seen in reached & self._seen for _, c in self._grid.neighbours(seen)}
+        self._frontier, self._routes = beside - self._seen, {}
+
     def choose(self, cell: Cell, options: Sequence[tuple[int, Cell]]) -> int:
         """The first of `options`, legal moves in order of preference, that makes progress."""
         for move, target in options:

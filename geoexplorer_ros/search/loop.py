@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.inference.networks import Networks
-from geoexplorer_ros.pictures import PictureSource, as_picture
+from geoexplorer_ros.pictures import Picture, PictureSource, as_picture
 from geoexplorer_ros.search.evidence import Floats
 from geoexplorer_ros.search.grid import MOVES, Cell, Grid, Position, moved, whole_number
 from geoexplorer_ros.search.guard import Guard
@@ -28,6 +28,7 @@ class Step:
     found: bool
     position: Position  # the best estimate, whether found or not
     confidence: float  # that the goal is within half a cell of `position`
+    radius: float  # the error of `position`, in cells, if it is the right place
     belief: Floats = field(repr=False, compare=False)  # by cell, if the goal is in the area
     absent: float  # the probability that it is not
     candidates: tuple[Candidate, ...] = ()  # once the search is over: the best places seen
@@ -58,11 +59,12 @@ class Search:
     ) -> None:
         self.grid, self.cell = grid, grid.cell("start", start)
         self.moves_left = whole_number("budget", budget, 0, MAX_BUDGET)
+        self.moves_affordable = MAX_BUDGET  # the policy plans for no more, but may go on later
         self.over = False
         if not grid.open[self.cell]:
             raise InputError(f"start {self.cell} is a barred cell; start in an open one")
         self._networks, self._senses, self._variant = networks, senses, variant
-        self._seen = np.zeros(grid.shape, bool)
+        self._visited, self._seen = np.zeros((2, *grid.shape), bool)
         self._verifier = Verifier(senses.belief, senses.prior, grid, self._seen, rule)
         self._guard = Guard(grid)
         self._cache = networks.empty_cache()
@@ -70,34 +72,65 @@ class Search:
 
     def observe(self, tile: PictureSource) -> Step:
         """Take in the north-up RGB picture of the current cell."""
+        return self._step(as_picture(tile, "tile"))
+
+    def miss(self) -> Step:
+        """Go on without a picture of the current cell, which then counts as not seen."""
+        return self._step(None)
+
+    def move_to(self, cell: Cell) -> None:
+        """Go on from another cell, to which the aircraft has been taken. It costs no move."""
+        cell = self.grid.cell("the cell", cell)
+        if not self.grid.open[cell]:
+            raise InputError(f"{cell} is a barred cell; go to an open one")
+        if cell != self.cell:
+            self.cell = cell
+            self._guard.move_to(cell)
+
+    def retrace(self, cell: Cell, tile: Picture | None, move: str) -> Step:
+        """Repeat a step of an earlier flight, whatever the agent would choose now."""
+        self.move_to(cell)
+        return self._step(tile, MOVES.index(move))
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        """The best places seen so far."""
+        layers, odds = self._senses.layers()
+        return self._verifier.candidates(layers[0].sum(0), odds)
+
+    def _step(self, tile: Picture | None, forced: int | None = None) -> Step:
         if self.over:
             raise InputError("the search is over; begin another with Agent.search")
-        cell = self.cell
-        features, _, sighting = self._senses.look(cell, as_picture(tile, "tile"))
-        self._seen[cell] = True
-        self._verifier.note(cell, sighting)
+        cell, features = self.cell, np.zeros((1, self._networks.feature_size), np.float32)
+        if tile is not None:
+            features, _, sighting = self._senses.look(cell, tile)
+            self._seen[cell] = True
+            self._verifier.note(cell, sighting)
+        self._visited[cell] = True
         self._guard.visit(cell)
 
         layers, odds = self._senses.layers()
         belief = layers[0].sum(0)
         best, absent = self._verifier.best(belief, odds), float(np.exp(-np.logaddexp(0, odds)))
         final = self.moves_left == 0 or self._guard.exhausted
-        found = self._verifier.is_found(best, final)
-        estimate = found, best.position, best.probability, belief, absent
-        if found or final:
+        found = forced is None and self._verifier.is_found(best, final)
+        estimate = found, best.position, best.probability, best.radius, belief, absent
+        if forced is None and (found or final):
             self.over = True
             return Step(cell, None, *estimate, self._verifier.candidates(belief, odds))
 
         scores, curiosity = self._score_moves(features, layers)
         options = sorted(self.grid.neighbours(cell), key=lambda option: -scores[option[0]])
-        move = self._guard.choose(cell, options) if self._variant.guarded else options[0][0]
+        move = options[0][0] if forced is None else forced
+        if forced is None and self._variant.guarded:
+            move = self._guard.choose(cell, options)
         self.cell, self._last_move = moved(cell, MOVES[move]), move
-        self.moves_left -= 1
+        self.moves_left = max(self.moves_left - 1, 0)
         return Step(cell, MOVES[move], *estimate, (), curiosity, move != options[0][0])
 
     def _score_moves(self, features: Floats, layers: Floats) -> tuple[Floats, float]:
+        moves = max(min(self.moves_left, self.moves_affordable), 1)
         situation = Situation(
-            layers, self.grid.open[None], self._seen[None], np.array([self.cell]), self.moves_left
+            layers, self.grid.open[None], self._visited[None], np.array([self.cell]), moves
         )
         if self._variant.pilot is not None:
             return self._variant.pilot(situation)[0], 0.0

@@ -41,8 +41,10 @@ def move_values(situation: Situation) -> Floats:
     # Walks from one colour of the chessboard are on only half of the cells after any move.
     colours = situation.cells.sum(1) % 2
     for some in (colours == colour for colour in np.unique(colours)):
-        parts = (part[some].repeat(4, 0) for part in (mass, shares, closed))
-        best = _best_walks(*parts, firsts[some].ravel(), reach, situation.moves_left)
+        own_mass, own_shares, own_closed = (p[some].repeat(4, 0) for p in (mass, shares, closed))
+        best = _best_walks(
+            own_mass, own_shares, own_closed, firsts[some].ravel(), reach, situation.moves_left
+        )
         values[some] = np.maximum(best, -1).reshape(-1, 4)
     return values
 

@@ -61,11 +61,9 @@ class Situation:
         sums = by_row @ maps @ by_col.swapaxes(2, 3)  # [n, 8, WINDOW, WINDOW]
         # A bin's belief is its cells' mean, weighted by belief: a small far target stays visible,
         # and a wide plain does not outshine the cells nearby.
-        beliefs, seen, counts = (
-            sums[:, 3:6] / (sums[:, :3] + FAINTEST**2),
-            sums[:, 6:7],
-            sums[:, 7:],
-        )
+        beliefs = sums[:, 3:6] / (sums[:, :3] + FAINTEST**2)
+        seen = sums[:, 6:7]
+        counts = sums[:, 7:]
         beliefs /= (beliefs[:, :1] + beliefs[:, 1:]).max((1, 2, 3), keepdims=True) + FAINTEST
         faint = np.sqrt(beliefs[:, :1] + beliefs[:, 1:2])
         channels = [beliefs, faint, seen / np.maximum(counts, 1), np.sqrt(counts)]

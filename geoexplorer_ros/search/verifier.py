@@ -12,6 +12,7 @@ from geoexplorer_ros.search.pinpoint import Sighting, overlap_share
 
 NEAR_POINTS = 3  # lattice steps: belief this near to a position counts as the same place
 CANDIDATES = 5
+PINPOINTED_RADIUS, MATCHED_RADIUS, CELL_RADIUS = 0.05, 0.5, 0.71  # in cells
 # Shares of the goal picture. Before it stops early the agent takes a proper look, which also
 # averages out the error of its own pose.
 PROPER_LOOK, GLIMPSE = 0.9, 0.05
@@ -30,6 +31,7 @@ class StopRule:
 class Candidate:
     position: Position
     probability: float  # that the goal is within half a cell of `position`
+    radius: float  # the error of `position`, in cells, if it is the right place
 
 
 class Verifier:
@@ -84,11 +86,13 @@ class Verifier:
         steps = np.arange(-NEAR_POINTS, NEAR_POINTS + 1)
         shift = np.array([weights.sum(1) @ steps, weights.sum(0) @ steps]) / weights.sum()
         position = np.subtract(cell, 1) + (peak + shift) / LATTICE
+        # All the belief on a cell's very centre names the cell, and no point within it.
+        radius = CELL_RADIUS if weights.sum() < 1.01 else MATCHED_RADIUS
         if sightings := self._sightings_near(position):
             places, trust = zip(*sightings, strict=True)
-            position = np.average(places, 0, trust)
+            position, radius = np.average(places, 0, trust), PINPOINTED_RADIUS
         row, col = np.clip(position, 0, np.subtract(self._grid.shape, 1e-6)).tolist()
-        return Candidate((row, col), min(float(probability), 1.0))
+        return Candidate((row, col), min(float(probability), 1.0), radius)
 
     def _sightings_near(self, position: Position | np.ndarray) -> list[tuple[np.ndarray, float]]:
         return [s for s in self._sightings.values() if math.dist(s[0], position) < 0.4]

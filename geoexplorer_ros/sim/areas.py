@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from geoexplorer_ros.pictures import Picture, as_picture
+from geoexplorer_ros.pictures import TIFF_SUFFIXES, Picture, as_picture
 from geoexplorer_ros.search.grid import Cell
 from geoexplorer_ros.sim.landscape import generate_landscape
 
+if TYPE_CHECKING:
+    from geoexplorer_ros.geo.rasters import Raster
+
+Shares = tuple[float, float, float, float]  # top, left, bottom and right, each 0 to 1
 CELL_PX = 300
+WINDOWED_PIXELS = 36_000_000  # a larger TIFF is read a cell at a time
 MAX_SCENE_PX = 6000  # cells of large grids get fewer pixels, so that a scene stays near 100 MB
 
 
@@ -27,25 +33,76 @@ class Area:
     goal_cell: Cell | None = None  # of a 5x5 grid, where the dataset fixes it
 
 
+class Windows:
+    """A scene that is too large to hold. It is sliced like an array, and read only there."""
+
+    def __init__(
+        self,
+        read: Callable[[Shares, tuple[int, int]], Picture],
+        shape: tuple[int, int],
+        quick: bool,
+    ) -> None:
+        """It is `quick` if the whole of it can be read at a small size in little time."""
+        self._read, self.shape, self.quick = lru_cache(2)(read), shape, quick
+
+    def __getitem__(self, slices: tuple[slice, slice]) -> Picture:
+        (rows, cols), (height, width) = slices, self.shape
+        shares = rows.start / height, cols.start / width, rows.stop / height, cols.stop / width
+        return self._read(shares, (rows.stop - rows.start, cols.stop - cols.start))
+
+    @cached_property
+    def whole(self) -> Picture:
+        return self[0 : self.shape[0], 0 : self.shape[1]]
+
+
 @dataclass(frozen=True)
 class Scene:
     """An area's pictures, resized to a grid."""
 
     name: str
-    flown: Picture
+    source: Picture | Windows
     earlier: Picture | None
     cell_px: int
 
     @classmethod
     def of(cls, area: Area, shape: tuple[int, int]) -> "Scene":
-        cell_px = min(CELL_PX, MAX_SCENE_PX // max(shape))
+        cell_px = scene_cell_px(shape)
         size = (shape[1] * cell_px, shape[0] * cell_px)
         earlier = None if area.read_earlier is None else _resize(area.read_earlier(), size)
+        if (raster := raster_of(area.path)) and raster.pixels > WINDOWED_PIXELS:
+            return cls(area.name, Windows(raster.part, size[::-1], raster.quick), earlier, cell_px)
         return cls(area.name, _resize(area.read(), size), earlier, cell_px)
+
+    @property
+    def flown(self) -> Picture:
+        return self.source.whole if isinstance(self.source, Windows) else self.source
 
     @property
     def goal_source(self) -> Picture:
         return self.flown if self.earlier is None else self.earlier
+
+    def cell(self, cell: Cell, earlier: bool = False) -> Picture:
+        """From the `earlier` picture, if that is asked for and there is one."""
+        picture = self.earlier if earlier and self.earlier is not None else self.source
+        px = self.cell_px
+        return picture[cell[0] * px : (cell[0] + 1) * px, cell[1] * px : (cell[1] + 1) * px]
+
+    def backdrop(self) -> Picture | None:
+        """For pictures of the search; None where reading it would take longer than searching."""
+        return None if isinstance(self.source, Windows) and not self.source.quick else self.flown
+
+
+def scene_cell_px(shape: tuple[int, int]) -> int:
+    return min(CELL_PX, MAX_SCENE_PX // max(shape))
+
+
+def raster_of(path: Path | None) -> "Raster | None":
+    """If it is a TIFF."""
+    if path is None or path.suffix.lower() not in TIFF_SUFFIXES or not path.is_file():
+        return None
+    from geoexplorer_ros.geo.rasters import Raster  # GDAL loads slowly
+
+    return Raster(path, "area")
 
 
 def synthetic_area(seed: int) -> Area:

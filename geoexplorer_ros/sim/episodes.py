@@ -46,7 +46,7 @@ class Episode:
         """What the camera shows over `cell` after `step` moves."""
         size = self.scene.cell_px
         if self.protocol != "field":
-            return _crop(self.scene.flown, cell, size)
+            return self.scene.cell(cell)
         rng = np.random.default_rng([self.camera_seed, step])
         footprint = disturb(Footprint(cell[0] + 0.5, cell[1] + 0.5), rng)
         return cut(self.scene.flown, footprint, size, size)
@@ -90,10 +90,8 @@ def cell_episode(
     protocol: Protocol, scene: Scene, grid: Grid, budget: int, start: Cell, cell: Cell
 ) -> Episode:
     """An episode whose goal is the picture of `cell`."""
-    source = (
-        scene.flown if protocol == "map" else scene.goal_source
-    )  # there, the map is the old one
-    goal = Goal.aerial(_crop(source, cell, scene.cell_px), heading_deg=0.0)
+    picture = scene.cell(cell, earlier=protocol != "map")  # there, the map is the old one
+    goal = Goal.aerial(picture, heading_deg=0.0)
     prior = paper_prior(grid.shape, start) if protocol == "paper" else None
     truth = (cell[0] + 0.5, cell[1] + 0.5)
     return Episode(protocol, scene, grid, goal, start, budget, prior, truth, camera_seed=0)
@@ -142,22 +140,21 @@ def _shifted_window_episodes(
                 yield replace(episode, prior=chances[start].reshape(grid.shape))
 
 
+def field_goal(scene: Scene, centre: Position, north_up: bool, rng: np.random.Generator) -> Goal:
+    footprint = Footprint(*centre, rng.uniform(0.85, 1.2), rng.uniform(0, 360) * (not north_up))
+    picture = relight(cut(scene.goal_source, footprint, scene.cell_px, scene.cell_px), rng)
+    return Goal.aerial(picture, heading_deg=0.0 if north_up else None)
+
+
 def _field_episode(
     scene: Scene, other: Callable[[], Scene], grid: Grid, budget: int, rng: np.random.Generator
 ) -> Episode:
-    present, one_date = rng.random() >= ABSENT_SHARE, scene.earlier is None
+    present = rng.random() >= ABSENT_SHARE
     row, col = rng.uniform(0.5, np.array(grid.shape) - 0.5).tolist()
-    footprint = Footprint(row, col, rng.uniform(0.85, 1.2), rng.uniform(0, 360) * one_date)
-    source = (scene if present else other()).goal_source
-    picture = relight(cut(source, footprint, scene.cell_px, scene.cell_px), rng)
-    goal = Goal.aerial(picture, heading_deg=None if one_date else 0.0)
+    goal = field_goal(scene if present else other(), (row, col), scene.earlier is not None, rng)
     start = divmod(int(rng.choice(np.flatnonzero(grid.open))), grid.cols)
     truth = (row, col) if present else None
     return Episode("field", scene, grid, goal, start, budget, None, truth, int(rng.integers(2**62)))
-
-
-def _crop(picture: Picture, cell: Cell, size: int) -> Picture:
-    return picture[cell[0] * size : (cell[0] + 1) * size, cell[1] * size : (cell[1] + 1) * size]
 
 
 @cache

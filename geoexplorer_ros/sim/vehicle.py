@@ -15,10 +15,8 @@ class Vehicle:
         return self.position_m == self.target_m
 
     def fly(self, seconds: float) -> None:
-        distance_m, reach_m = (
-            math.dist(self.position_m, self.target_m),
-            self.speed_m_per_s * seconds,
-        )
+        distance_m = math.dist(self.position_m, self.target_m)
+        reach_m = self.speed_m_per_s * seconds
         if distance_m <= reach_m:
             self.position_m = self.target_m
         else:

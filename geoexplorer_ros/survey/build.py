@@ -26,7 +26,8 @@ def build_dataset(drone: Path, satellite: Path, photos: Path, folder: Path, seed
     """Write the new folder `folder`, whole or not at all."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty; give a new folder")
-    mosaic, overhead = Raster(drone, "orthomosaic"), Raster(satellite, "satellite picture")
+    mosaic = Raster(drone, "orthomosaic").located()
+    overhead = Raster(satellite, "satellite picture").located()
     files, tally, kept = list_pictures(photos), Tally(), Kept()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".build-") as scratch:

@@ -74,10 +74,8 @@ def describe_dataset(folder: Path, endpoint: Endpoint, view: str | None = None) 
                 _append(folder / LOG, entry)
             if entry["objection"] is None:
                 known[key] = entry
-                row[column], row[f"{column}_source"] = (
-                    entry["text"],
-                    f"model-written: {entry['model']}",
-                )
+                row[column] = entry["text"]
+                row[f"{column}_source"] = f"model-written: {entry['model']}"
             counts["described" if entry["objection"] is None else "rejected"] += 1
     finally:
         if counts["described"]:

@@ -1,27 +1,23 @@
 """A training recipe: typed settings, read from YAML. The defaults are a short run on a CPU."""
 
-import difflib
 import hashlib
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
 from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.typed_files import Settings, read_yaml
 
 # The recipes' folder has one name in a checkout, and another once installed.
 RECIPE_FOLDERS = [Path(__file__).parents[1] / name for name in ("configs", "geoexplorer_recipes")]
@@ -35,19 +31,6 @@ def _ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
 
 Span = Annotated[tuple[PositiveInt, PositiveInt], AfterValidator(_ordered)]
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _suggest_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                nearest = difflib.get_close_matches(str(key), cls.model_fields, 1, 0)[0]
-                raise ValueError(f"there is no setting {key!r}; did you mean {nearest!r}?")
-        return {} if values is None else values  # a section with nothing under it
 
 
 class MosaicConfig(Settings):
@@ -197,37 +180,15 @@ class Recipe(RunSettings):
 AnyRecipe = TypeVar("AnyRecipe", bound=RunSettings)
 
 
-class _StrictLoader(yaml.SafeLoader):
-    """PyYAML lets the last of two equal keys win."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if twice := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f"{twice[0]} is given twice; merge the two")
-        return super().construct_mapping(node, deep)
-
-
 def read_recipe(source: str | Path | None, kind: type[AnyRecipe]) -> AnyRecipe:
     """Read a YAML file, or the shipped recipe of that name. None gives the defaults."""
     if source is None:
         return kind()
     shipped = {path.stem: path for folder in RECIPE_FOLDERS for path in folder.glob("*.yaml")}
     path = shipped.get(str(source), Path(source).expanduser())
-    try:
-        settings = yaml.load(path.read_bytes(), _StrictLoader)
-        if settings is None:
-            raise InputError(f"{path} is empty; put settings in it, or leave --recipe out")
-        return kind.model_validate(settings)
-    except OSError as error:
+    if not path.exists():
         raise InputError(
-            f"cannot read the recipe {path} ({error.strerror}); "
+            f"cannot read the recipe {path}, which does not exist; "
             f"give a YAML file or one of {', '.join(sorted(shipped))}"
-        ) from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"])) or "the recipe"
-        value = "" if isinstance(fault["input"], dict) else f" is {fault['input']!r}"
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise InputError(f"{path}: {where}{value}: {cause}") from None
+        )
+    return read_yaml(path, kind, "recipe")

@@ -22,7 +22,7 @@ class BridgeRecipe(RunSettings):
     rank: PositiveInt = 64  # a projection is the identity plus a change of this rank
     anchor: bool = True  # the three pairs with text are in the loss
     # The weight of holding drone and text vectors to the backbone's own, which know more words.
-    distillation: NonNegativeFloat = 10.0
+    distillation: NonNegativeFloat = 30.0
     distilled: PositiveInt = 2000  # drone pictures that the full-size tower is run on for that
     # Which encoder tiles go through for a ground photo. Choose drone only with ground pairs.
     ground_tiles: Literal["drone", "satellite"] = "satellite"

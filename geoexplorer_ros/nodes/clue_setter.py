@@ -10,7 +10,7 @@ from geoexplorer_ros.errors import SetupError
 from geoexplorer_ros.nodes.settings import SimulatorSettings
 
 
-class Briefing:
+class ClueSetter:
     """By parameters, since clues on several topics do not arrive together."""
 
     def __init__(self, node: Node, settings: SimulatorSettings) -> None:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from geoexplorer_ros.flight.frames import Frame
+from geoexplorer_ros.flight.reports import State
+from geoexplorer_ros.flight.sortie import Limits, Sortie, cell_below
 
 from geoexplorer_ros import GeoExplorerError, Goal, Grid
-from geoexplorer_ros.camera.encodings import decode
 from geoexplorer_ros.flight.layout import Layout
-from geoexplorer_ros.flight.mission import Frame, Limits, Mission, State, start_cell
 from geoexplorer_ros.flight.track import Fix, Track
 
 LAYOUT = Layout(Grid(5, 5, [(0, 0)]), 100.0, west_m=-200.0, south_m=50.0)
@@ -20,22 +21,22 @@ class Flight:
     def __init__(self, agent, scene, retry_s=0.0):
         self.scene, self.track, self.now = scene, Track(), 100.0
         self.pose(LAYOUT.centre((4, 4)))
-        cell, fix = start_cell(LAYOUT, self.track, LIMITS, self.now)
+        cell, fix = cell_below(LAYOUT, self.track, LIMITS, self.now)
         search = agent.search(Goal.aerial(self.tile((0, 1)), 0), LAYOUT.grid, cell, 40)
         limits = replace(LIMITS, retry_s=retry_s)
-        self.mission = Mission(search, LAYOUT, self.track, limits, fix, self.now)
+        self.sortie = Sortie(search, LAYOUT, self.track, limits, fix, self.now)
 
     def tile(self, cell):
         return self.scene.flown[300 * cell[0] :, 300 * cell[1] :][:300, :300]
 
     def pose(self, place=None):
         self.now += 0.125
-        self.track.add(Fix(self.now, *(place or self.mission.target[:2]), 80.0))
+        self.track.add(Fix(self.now, *(place or self.sortie.target[:2]), 80.0))
 
     def frame(self, age_s=0.0, picture=None):
-        picture = self.tile(self.mission.path[-1]) if picture is None else picture
-        self.mission.offer(Frame(round((self.now - age_s) * 1e9), lambda: picture))
-        return self.mission.advance(self.now)
+        picture = self.tile(self.sortie.path[-1]) if picture is None else picture
+        self.sortie.offer(Frame(round((self.now - age_s) * 1e9), lambda: picture))
+        return self.sortie.advance(self.now)
 
     def arrive(self, **frame):
         self.pose()
@@ -53,9 +54,9 @@ def test_the_grid_lies_north_up_in_the_map_frame():
 
 
 def test_one_step_for_each_cell_until_found(flight):
-    while flight.mission.under_way:
+    while flight.sortie.under_way:
         assert flight.arrive()
-    assert flight.mission.state is State.FOUND and flight.mission.target == (-50, 500, 80)
+    assert flight.sortie.state is State.FOUND and flight.sortie.target == (-50, 500, 80)
     assert not flight.arrive()
 
 
@@ -63,7 +64,7 @@ def test_one_step_for_each_cell_until_found(flight):
 def test_a_stale_or_future_frame_is_refused(flight, age_s):
     for _ in range(20):
         flight.pose()
-    assert not flight.frame(age_s) and "fresh" in flight.mission.waiting_for
+    assert not flight.frame(age_s) and "fresh" in flight.sortie.waiting_for
     assert flight.frame()
 
 
@@ -76,7 +77,7 @@ def test_a_frame_sent_twice_counts_once(flight):
 def test_a_frozen_camera_with_new_stamps_is_refused(flight):
     assert flight.arrive()
     assert not flight.arrive(picture=flight.tile((4, 4)))
-    assert "repeats" in flight.mission.waiting_for
+    assert "repeats" in flight.sortie.waiting_for
 
 
 def test_blank_ground_does_not_stall_the_search(flight):
@@ -86,7 +87,7 @@ def test_blank_ground_does_not_stall_the_search(flight):
 
 def test_a_poor_frame_is_retried_for_a_bounded_time(agent, scene):
     flight, glare = Flight(agent, scene, retry_s=0.5), np.full((300, 300, 3), 255, np.uint8)
-    assert not flight.arrive(picture=glare) and "better frame" in flight.mission.waiting_for
+    assert not flight.arrive(picture=glare) and "better frame" in flight.sortie.waiting_for
     assert flight.arrive()
     assert [bool(flight.arrive(picture=glare)) for _ in range(5)] == [False] * 4 + [True]
 
@@ -104,7 +105,7 @@ def test_a_frame_waits_for_its_pose(flight):
     flight.pose()
     assert not flight.frame(age_s=-0.0625)
     flight.pose()
-    assert flight.mission.advance(flight.now)
+    assert flight.sortie.advance(flight.now)
 
 
 def test_a_nan_pose_places_nothing(flight):
@@ -119,33 +120,23 @@ def test_the_search_goes_on_when_the_clock_is_set_back(flight):
     assert flight.arrive()
 
 
-def test_a_paused_search_takes_no_frames_and_resumes_only_on_its_route(flight):
-    flight.mission.pause()
+def test_a_paused_search_takes_no_frames_and_resumes_from_the_cell_below(flight):
+    flight.sortie.pause()
     assert not flight.arrive()
     flight.pose(LAYOUT.centre((1, 1)))
-    with pytest.raises(GeoExplorerError, match="left the route"):
-        flight.mission.resume(flight.now)
-    flight.pose()
-    flight.mission.resume(flight.now)
-    assert flight.arrive()
+    flight.sortie.resume(flight.now)
+    assert flight.arrive().step.cell == (1, 1)
 
 
 def test_being_taken_off_the_route_or_left_without_frames_is_trouble(flight):
-    assert flight.mission.trouble(flight.now) is None
-    assert flight.mission.trouble(flight.now + 5) == "waiting for a frame"
+    assert flight.sortie.trouble(flight.now) is None
+    assert flight.sortie.trouble(flight.now + 5) == "waiting for a frame"
     flight.pose(LAYOUT.centre((1, 1)))
-    assert not flight.mission.on_route and "left the route" in flight.mission.trouble(flight.now)
+    assert "left the route" in flight.sortie.trouble(flight.now)
 
 
 @pytest.mark.parametrize("place", [(-150.0, 500.0), (900.0, 0.0)])
 def test_no_start_outside_the_open_cells(flight, place):
     flight.pose(place)
     with pytest.raises(GeoExplorerError, match="not over an open cell"):
-        start_cell(LAYOUT, flight.track, LIMITS, flight.now)
-
-
-def test_padded_bgr_rows_are_decoded_and_short_data_is_refused():
-    data = bytes([1, 2, 3, 0, 4, 5, 6, 0])
-    assert decode(data, "bgr8", 1, 2, 4).tolist() == [[[3, 2, 1]], [[6, 5, 4]]]
-    with pytest.raises(GeoExplorerError, match="cannot have 7 bytes"):
-        decode(data[:-1], "bgr8", 1, 2, 4)
+        cell_below(LAYOUT, flight.track, LIMITS, flight.now)

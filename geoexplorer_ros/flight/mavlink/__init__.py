@@ -1,0 +1,1 @@
+"""MAVLink: the port, what an autopilot says, and what may be said to it."""

@@ -1,0 +1,1 @@
+"""A mission: the file that a team writes, and the plan that follows from it."""

@@ -1,0 +1,220 @@
+"""The plan: a mission's grid on the Earth, its heights, and the cells that may be entered."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from geoexplorer_ros.camera.lens import Lens
+from geoexplorer_ros.errors import InputError
+from geoexplorer_ros.flight.frames import Optics
+from geoexplorer_ros.flight.layout import Layout
+from geoexplorer_ros.geo.frames import LatLon, LocalFrame
+from geoexplorer_ros.geo.outlines import in_frame, middle_of, read_outlines
+from geoexplorer_ros.geo.terrain import Terrain
+from geoexplorer_ros.mission.file import FlightLimits, Mission, read_mission
+from geoexplorer_ros.search.grid import MAX_SIDE, Grid, Mask
+
+CELL_SHARE = 0.75  # of what the camera sees; the rest allows for tilt and for the aircraft's error
+HEIGHT_SHARE = 5 / 6  # of the ceiling, by default: the ground falls away within a cell
+MARGIN_M = 2.0  # kept inside the clearance and the ceiling, for the autopilot's error in height
+MAX_HOME_M = 3000.0  # from the area's edge
+MOVES_A_CELL = 1.3  # enough to see every cell, with some doubling back
+SAMPLES = 33  # along a cell's side
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    path: Path
+    mission: Mission
+    frame: LocalFrame  # the map frame; its origin is the area's centre
+    optics: Optics
+    height_m: float  # above the ground
+    layout: Layout
+    terrain: Terrain
+    area: shapely.Geometry
+    no_fly: shapely.Geometry
+    barred: dict[str, int]  # how many cells inside the area, by the reason
+
+    @property
+    def limits(self) -> FlightLimits:
+        return self.mission.limits
+
+    @property
+    def budget(self) -> int:
+        cover = math.ceil(MOVES_A_CELL * self.layout.grid.open.sum())
+        return cover if self.limits.budget is None else self.limits.budget
+
+    @property
+    def move_s(self) -> float:
+        """From one cell to the next, with slowing down and taking the frame."""
+        speed = self.limits.speed_m_per_s
+        return self.layout.cell_size_m / speed + 2 + speed / 4
+
+    @cached_property
+    def fence(self) -> shapely.Geometry:
+        """All setpoints lie in here."""
+        cells = _boxes(self.layout)[self.layout.grid.open]
+        fence = shapely.union_all(shapely.buffer(cells, 1e-3, join_style="mitre")) & self.area
+        shapely.prepare(fence)
+        return fence
+
+    def place_near(self, place: LatLon, name: str) -> tuple[float, float]:
+        """`place` in the map frame, if it is near enough to the area to be meant."""
+        return _near(place, name, self.frame, self.area)
+
+
+def leash_m(limits: FlightLimits) -> float:
+    """How far a setpoint may lead the aircraft. Autopilots fly at about the lead in a second."""
+    return max(3.0, 1.5 * limits.speed_m_per_s)
+
+
+def read_plan(path: Path) -> Plan:
+    mission = read_mission(path)
+    try:
+        return _plan(path, mission)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def shadowed(layout: Layout, no_fly: shapely.Geometry, home_m: tuple[float, float]) -> Mask:
+    """The cells from which the straight way home can cross a no-fly zone."""
+    if no_fly.is_empty:
+        return np.zeros(layout.grid.shape, bool)
+    ways = shapely.convex_hull(shapely.union(_boxes(layout), shapely.Point(home_m)))
+    return shapely.intersects(no_fly, ways)
+
+
+def _plan(path: Path, mission: Mission) -> Plan:
+    frame, area, no_fly = _shapes(mission)
+    optics, limits = mission.camera.optics(), mission.limits
+    height_m, cell_m = _height_and_cell(limits, optics.lens)
+    west, south, east, north = area.bounds
+    # A sliver of a cell is not worth a row of its own.
+    rows, cols = (max(math.ceil(side / cell_m - 0.05), 1) for side in (north - south, east - west))
+    if max(rows, cols) > MAX_SIDE:
+        raise InputError(
+            f"the area is {east - west:,.0f} by {north - south:,.0f} m, which is over {MAX_SIDE} "
+            f"cells of {cell_m:.0f} m a side; split it into parts of {MAX_SIDE * cell_m:,.0f} m"
+        )
+    corner = (west + east - cols * cell_m) / 2, (south + north - rows * cell_m) / 2
+    bare = Layout(Grid(rows, cols), cell_m, *corner)
+    terrain = Terrain.flat()
+    if mission.ground:
+        bounds_m = area.envelope.buffer(MAX_HOME_M + cell_m).bounds
+        terrain = Terrain.read(mission.ground, frame, bounds_m, leash_m(limits) + 3)
+    ground_m, altitudes_m, steep = _heights(bare, terrain, height_m, limits)
+
+    inside = _inside(bare, area)
+    reasons = {
+        "in a no-fly zone": shapely.intersects(no_fly, _boxes(bare)),
+        "outside the elevation model": np.isnan(altitudes_m),
+        "too steep for the clearance and the ceiling": steep,
+    }
+    if mission.home:
+        home_m = _near(mission.home, "home", frame, area)
+        reasons["behind a no-fly zone, seen from home"] = shadowed(bare, no_fly, home_m)
+    barred, open_ = {}, inside
+    for reason, cells in reasons.items():
+        barred[reason], open_ = int((open_ & cells).sum()), open_ & ~cells
+    barred = {reason: count for reason, count in barred.items() if count}
+    if not open_.any():
+        cause = (
+            " or ".join(barred) or f"outside the area, which is narrow for cells of {cell_m:.0f} m"
+        )
+        raise InputError(f"every cell is {cause}; change the area or the limits")
+    layout = Layout(Grid(rows, cols, ~open_), cell_m, *corner, frame, ground_m, altitudes_m)
+    return Plan(path, mission, frame, optics, height_m, layout, terrain, area, no_fly, barred)
+
+
+def _shapes(mission: Mission) -> tuple[LocalFrame, shapely.Geometry, shapely.Geometry]:
+    zones = []
+    if mission.area.file:
+        outlines = read_outlines(mission.area.file, "area")
+        if not (drawn := outlines.drawn or outlines.fences):
+            raise InputError(f"{mission.area.file} has only no-fly zones; add a survey or a fence")
+        frame, zones = LocalFrame(middle_of(drawn)), list(outlines.no_fly)
+        area = in_frame(drawn, frame)
+        if outlines.fences:
+            area &= in_frame(outlines.fences, frame)
+        if not area.area:
+            raise InputError(f"{mission.area.file} encloses no ground; draw the area again")
+    else:
+        assert mission.area.centre and mission.area.size_m
+        frame, (east, north) = LocalFrame(mission.area.centre), np.divide(mission.area.size_m, 2)
+        area = shapely.box(-east, -north, east, north)
+    for path in mission.no_fly:
+        outlines = read_outlines(path, "no-fly zone")
+        if not (found := outlines.no_fly or outlines.drawn):
+            raise InputError(f"{path} has only fences to stay inside; draw an exclusion fence")
+        if shapely.distance(in_frame(found, frame), area) > 100_000:
+            far = frame.describe_far(middle_of(found))
+            raise InputError(f"the no-fly zone {path} is {far}; mend it, or leave it out")
+        zones += found
+    no_fly = in_frame(zones, frame)
+    shapely.prepare([area, no_fly])
+    return frame, area, no_fly
+
+
+def _height_and_cell(limits: FlightLimits, lens: Lens) -> tuple[float, float]:
+    cell_per_height = CELL_SHARE * lens.span
+    needed_m = (limits.cell_m or 0) / cell_per_height
+    lowest_m, highest_m = limits.clearance_m + MARGIN_M, limits.ceiling_m - MARGIN_M
+    height_m = limits.height_m or max(needed_m or HEIGHT_SHARE * limits.ceiling_m, lowest_m)
+    if needed_m > min(height_m, highest_m):
+        raise InputError(
+            f"the camera covers a cell of {limits.cell_m:g} m only from {needed_m:.0f} m up, "
+            f"and may fly at {min(height_m, highest_m):.0f} m; give a cell_m of at most "
+            f"{min(height_m, highest_m) * cell_per_height // 1:.0f}, or a wider lens"
+        )
+    if not lowest_m <= height_m <= highest_m:
+        raise InputError(
+            f"a height of {height_m:g} m is not {MARGIN_M:g} m inside the clearance, "
+            f"{limits.clearance_m:g} m, and the ceiling, {limits.ceiling_m:g} m; change the limits"
+        )
+    return height_m, limits.cell_m or height_m * cell_per_height
+
+
+def _heights(
+    layout: Layout, terrain: Terrain, height_m: float, limits: FlightLimits
+) -> tuple[np.ndarray, np.ndarray, Mask]:
+    """Each cell's mean ground, the altitude to see it from, and whether it is too steep."""
+    east, north = (centres[..., None] for centres in layout.centres())
+    steps = np.linspace(-0.5, 0.5, SAMPLES) * layout.cell_size_m
+    across, up = (offsets.ravel() for offsets in np.meshgrid(steps[2::7], steps[2::7]))
+    ground_m = terrain.ground_m(east + across, north + up).mean(-1)
+    legs = east + np.r_[steps, 0 * steps], north + np.r_[0 * steps, steps]
+    floor = terrain.highest_m(*legs) + limits.clearance_m + MARGIN_M
+    roof = terrain.lowest_m(*legs) + limits.ceiling_m - MARGIN_M
+    altitudes_m = np.clip(ground_m + height_m, floor[..., SAMPLES // 2], roof[..., SAMPLES // 2])
+    altitudes_m[np.isnan(floor).any(-1)] = np.nan
+    too_low = (altitudes_m - ground_m) < CELL_SHARE * height_m
+    return ground_m, altitudes_m, (floor > roof).any(-1) | too_low
+
+
+def _inside(layout: Layout, area: shapely.Geometry) -> Mask:
+    """The cells whose centres are in the area, and whose legs to such neighbours stay in it."""
+    centres = np.stack(layout.centres(), -1)
+    inside = shapely.contains_xy(area, *layout.centres())
+    for first, second in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):
+        if centres[first].size:
+            legs = shapely.linestrings(np.stack([centres[first], centres[second]], -2))
+            inside[second] &= ~inside[first] | shapely.covers(area, legs)
+    return inside
+
+
+def _boxes(layout: Layout) -> np.ndarray:
+    (east, north), half = layout.centres(), layout.cell_size_m / 2
+    return shapely.box(east - half, north - half, east + half, north + half)
+
+
+def _near(
+    place: LatLon, name: str, frame: LocalFrame, area: shapely.Geometry
+) -> tuple[float, float]:
+    place_m = frame.to_local(place)
+    if not shapely.distance(area, shapely.Point(place_m)) <= MAX_HOME_M:
+        raise InputError(f"{name}, at {place}, is {frame.describe_far(place)}; check both")
+    return place_m

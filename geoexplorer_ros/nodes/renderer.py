@@ -1,0 +1,61 @@
+"""The renderer node: the downward camera, drawn at the pose that the autopilot reports."""
+
+import sys
+import time
+from collections import deque
+from pathlib import Path
+
+from geometry_msgs.msg import PoseStamped
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image
+
+from geoexplorer_ros.flight.frames import RENDERED_FRAME_ID
+from geoexplorer_ros.flight.track import Fix
+from geoexplorer_ros.mission.plan import read_plan
+from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.cameras import INFO, RAW
+from geoexplorer_ros.nodes.parameters import Parameters
+from geoexplorer_ros.nodes.running import run
+from geoexplorer_ros.nodes.settings import ALL_SETTINGS, RendererSettings
+from geoexplorer_ros.nodes.stand_in_pilot import StandInPilot
+from geoexplorer_ros.nodes.subscriptions import SENSOR, STREAM
+from geoexplorer_ros.sim.grounds import ground_of
+from geoexplorer_ros.sim.renderer import Renderer
+
+
+class RendererNode(Node):
+    def __init__(self) -> None:
+        super().__init__("renderer")
+        self._settings = settings = Parameters(self, RendererSettings, ALL_SETTINGS).read()
+        plan = read_plan(Path(settings.mission))
+        ground, name = ground_of(plan, settings.area, settings.seed)
+        self._renderer = Renderer(ground, plan.terrain, plan.optics, settings.seed)
+        self._optics = plan.optics
+        self._drawn: deque[tuple[float, Image]] = deque()  # each with the time that it is due
+        self._next_s = 0.0
+        quality = STREAM if settings.reliable else SENSOR
+        self._frames = self.create_publisher(Image, RAW, quality)
+        self._info = self.create_publisher(CameraInfo, INFO, quality)
+        self.create_subscription(PoseStamped, "pose", self._on_pose, SENSOR)
+        self._pilot = StandInPilot(self, plan, settings, name) if settings.piloted else None
+
+    def _on_pose(self, pose: PoseStamped) -> None:
+        now_s, fix = time.monotonic(), Fix.of(pose)
+        if now_s >= self._next_s and self.get_clock().now().nanoseconds / 1e9 - fix.stamp_s < 0.2:
+            self._next_s = max(self._next_s + 1 / self._settings.frame_rate_hz, now_s)
+            stamp_ns = messages.stamp_ns(pose.header) + round(self._optics.delay_s * 1e9)
+            head = messages.header(stamp_ns, RENDERED_FRAME_ID)
+            frame = messages.to_image(head, self._renderer.render(fix))
+            self._drawn.append((now_s + self._optics.delay_s + self._settings.delay_s, frame))
+        while self._drawn and self._drawn[0][0] <= time.monotonic():
+            frame = self._drawn.popleft()[1]
+            self._info.publish(messages.camera_info(frame.header, self._optics.lens))
+            self._frames.publish(frame)
+
+
+def main() -> int:
+    return run(RendererNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""The pilot of our own simulated aircraft: gives the start, waits for the end, and scores it."""
+
+import math
+import time
+from pathlib import Path
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.node import Node
+from rclpy.task import Future
+from std_srvs.srv import Trigger
+
+from geoexplorer_ros.errors import SetupError
+from geoexplorer_ros.flight.link import Phase
+from geoexplorer_ros.flight.reports import Result, State
+from geoexplorer_ros.journal.folders import RunFolder
+from geoexplorer_ros.mission.plan import Plan
+from geoexplorer_ros.nodes import messages
+from geoexplorer_ros.nodes.running import Finished
+from geoexplorer_ros.nodes.settings import RendererSettings
+from geoexplorer_ros.nodes.subscriptions import LATCHED, STREAM
+from geoexplorer_ros.report.episodes import add_score
+from geoexplorer_ros.sim.episodes import TOLERANCE_CELLS
+
+PATIENCE_S = 120.0  # for the other nodes to be ready
+
+
+class StandInPilot:
+    def __init__(self, node: Node, plan: Plan, settings: RendererSettings, area: str) -> None:
+        self._plan, self._settings, self._area = plan, settings, area
+        self._start = node.create_client(Trigger, "link/start")
+        self._asking: Future | None = None
+        self._result: Result | None = None
+        self._began_s, self._flew, self._refusals = time.monotonic(), False, 0
+        node.create_subscription(DiagnosticArray, "result", self._on_result, LATCHED)
+        node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, STREAM)
+        print(f"flying over {area}", flush=True)
+
+    def _on_result(self, message: DiagnosticArray) -> None:
+        self._result = messages.to_result(message)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        phase = messages.values_of(message.status[0]).get("phase")
+        health = messages.to_health(message)
+        if self._asking is None:
+            if health and not health.trouble and self._start.service_is_ready():
+                self._asking = self._start.call_async(Trigger.Request())
+            elif health and time.monotonic() - self._began_s > PATIENCE_S:
+                raise SetupError(f"the simulation cannot start: {health.trouble}")
+        elif self._asking.done() and not (reply := self._asking.result()).success:
+            self._asking, self._refusals = None, self._refusals + 1
+            if self._refusals > 12:  # the first few may be for a node that is not yet heard
+                raise SetupError(f"the simulation cannot start: {reply.message}")
+        elif self._asking.done() and phase:
+            self._flew |= phase != Phase.STANDBY.value
+            if self._flew and phase == Phase.STANDBY.value:
+                self._finish()
+
+    def _finish(self) -> None:
+        result, truth = self._result, self._settings.truth
+        if result is None or result.state not in (State.FOUND, State.NOT_FOUND):
+            raise SetupError("the link let go before the search was over; its reason is above")
+        assert result.estimate is not None
+        found = result.state is State.FOUND
+        position = (result.estimate["row"], result.estimate["col"])
+        error_cells = math.dist(position, truth) if truth else None
+        success = None if error_cells is None else found and error_cells <= TOLERANCE_CELLS
+        record = {"area": self._area, "found": found, "position": position, **result.estimate}
+        record |= {"truth": truth or None, "success": success}
+        folder = RunFolder(Path(self._settings.output), self._settings.run).path
+        add_score(folder, record)
+        if error_cells is not None:
+            error_m = error_cells * self._plan.layout.cell_size_m
+            print(f"{'success' if success else 'failure'}: {error_m:.1f} m from the goal")
+        print(f"for the report, run: geoexplorer report {folder}", flush=True)
+        raise Finished

@@ -1,0 +1,1 @@
+"""Recorded flights through the pipeline. Nothing in here can command anything."""

@@ -1,0 +1,21 @@
+"""A recorded flight: frames, each with its pose."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from geoexplorer_ros.camera.lens import Lens
+from geoexplorer_ros.flight.track import Fix
+from geoexplorer_ros.geo.frames import LocalFrame
+from geoexplorer_ros.pictures import Picture
+
+
+class Shot(NamedTuple):
+    fix: Fix
+    decode: Callable[[], Picture]
+
+
+class Recording(NamedTuple):
+    shots: list[Shot]  # in the order that they were taken
+    lens: Lens | None  # by its own metadata
+    frame: LocalFrame | None  # where the poses' origin is, if it says
+    camera_poses: bool  # the poses are the camera's, and heights are above the take-off point

@@ -1,0 +1,42 @@
+"""The ground that a mission is simulated over."""
+
+from pathlib import Path
+
+import numpy as np
+
+from geoexplorer_ros.geo.orthophoto import Orthophoto
+from geoexplorer_ros.mission.brief import imagery_of
+from geoexplorer_ros.mission.plan import Plan
+from geoexplorer_ros.pictures import Picture
+from geoexplorer_ros.search.grid import Grid
+from geoexplorer_ros.search.preprocessing import resize
+from geoexplorer_ros.sim.areas import Scene, Windows, scene_cell_px
+from geoexplorer_ros.sim.landscape import generate_landscape
+
+LANDSCAPE_CELLS = 8  # along the side of one; with more, they would be blurred
+
+
+def ground_of(plan: Plan, area: str, seed: int) -> tuple[Orthophoto, str]:
+    """The picture `area`, or else the mission's own imagery, or else a made-up landscape."""
+    if area:
+        return Orthophoto(Path(area).expanduser(), "area", plan.layout), area
+    if imagery := imagery_of(plan):
+        return imagery, "the mission's imagery"
+    landscape = landscape_under(plan.layout.grid, seed)
+    return Orthophoto(landscape, "area", plan.layout), f"synthetic landscape {seed}"
+
+
+def scene_of(plan: Plan, area: str, seed: int) -> Scene:
+    (ground, name), (rows, cols) = ground_of(plan, area, seed), plan.layout.grid.shape
+    cell_px = scene_cell_px((rows, cols))
+    if ground.quick:
+        return Scene(name, ground.whole(), None, cell_px)
+    return Scene(name, Windows(ground.part, (rows * cell_px, cols * cell_px), False), None, cell_px)
+
+
+def landscape_under(grid: Grid, seed: int) -> Picture:
+    rows, cols = (-(-side // LANDSCAPE_CELLS) for side in grid.shape)
+    if rows * cols == 1:
+        return generate_landscape(seed)
+    parts = [resize(generate_landscape(seed + n), 768, 768) for n in range(rows * cols)]
+    return np.vstack([np.hstack(parts[row * cols :][:cols]) for row in range(rows)])

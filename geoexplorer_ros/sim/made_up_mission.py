@@ -1,0 +1,47 @@
+"""A mission for a simulated episode, written as a user would write one."""
+
+from pathlib import Path
+
+import yaml
+from PIL import Image
+
+from geoexplorer_ros.camera.lens import Lens
+from geoexplorer_ros.geo.frames import LatLon
+from geoexplorer_ros.sim.episodes import Episode
+
+AT_SEA = LatLon(0.0, -30.0)  # so that nobody takes a simulation's result for a place
+BARREL = (-0.12, 0.03, 0.0005, -0.0005, 0.0)
+
+
+def write_mission(
+    folder: Path,
+    episode: Episode,
+    cell_m: float = 30.0,
+    centre: LatLon = AT_SEA,
+    size_px: tuple[int, int] = (1920, 1080),
+    budget: int | None = None,
+) -> Path:
+    """The episode's scene is not named in it, and neither is where its goal lies."""
+    goal: dict[str, object] = {"text": list(episode.goal.texts), "photo": []}
+    for aerial in episode.goal.aerials:
+        Image.fromarray(aerial.picture).save(folder / "goal.png", compress_level=1)
+        goal |= {"aerial": "goal.png", "heading_deg": aerial.heading_deg}
+    goal["photo"] = names = [f"photo-{n + 1}.png" for n in range(len(episode.goal.photos))]
+    for name, photo in zip(names, episode.goal.photos, strict=True):
+        Image.fromarray(photo).save(folder / name, compress_level=1)
+    calibration = {
+        "image_width": size_px[0],
+        "image_height": size_px[1],
+        "camera_matrix": {"data": list(Lens.ideal(80, *size_px).matrix)},
+        "distortion_coefficients": {"data": list(BARREL)},
+    }
+    mission = {
+        "area": {"centre": str(centre), "size_m": [cell_m * n for n in episode.grid.shape[::-1]]},
+        "ground": "flat",
+        "goal": goal,
+        "camera": {"calibration": "camera.yaml"},
+        "limits": {"cell_m": cell_m, "clearance_m": min(30, cell_m), "budget": budget},
+    }
+    for name, content in (("camera.yaml", calibration), ("mission.yaml", mission)):
+        (folder / name).write_text(yaml.safe_dump(content, sort_keys=False), "utf-8")
+    return folder / "mission.yaml"
