@@ -22,7 +22,12 @@ def write_mission(folder, scene, goal_cell=(0, 4), **changes):
         "ground": "flat",
         "camera": {"field_of_view_deg": 80, "size_px": [640, 480]},
         **changes,
-        "limits": {"cell_m": CELL_M, "height_m": 42, "clearance_m": 15, **changes.get("limits", {})},
+        "limits": {
+            "cell_m": CELL_M,
+            "height_m": 42,
+            "clearance_m": 15,
+            **changes.get("limits", {}),
+        },
     }
     (folder / "mission.yaml").write_text(yaml.safe_dump(mission))
     return folder / "mission.yaml"
@@ -56,4 +61,6 @@ def write_geotiff(path, bands, side_m, centre=CENTRE, **options):
 
 def write_terrain(path, height_at, side_m=400):
     steps = np.arange(-side_m / 2, side_m / 2, 2) + 1
-    return write_geotiff(path, height_at(*np.meshgrid(steps, -steps))[None].astype("float32"), side_m)
+    return write_geotiff(
+        path, height_at(*np.meshgrid(steps, -steps))[None].astype("float32"), side_m
+    )

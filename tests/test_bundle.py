@@ -6,8 +6,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from geoexplorer_ros.inference.bundle import SHIPPED
+from geoexplorer_ros import GeoExplorerError
+from geoexplorer_ros.inference.bundle import SHIPPED, Bundle
 
 CHECKPOINTS = Path(__file__).parents[1] / "checkpoints"
 
@@ -51,3 +54,34 @@ def test_the_shipped_bundle_is_quantised_and_made_from_the_shipped_checkpoints()
         checksum = hashlib.sha256((CHECKPOINTS / f"{stage}.safetensors").read_bytes()).hexdigest()
         assert manifest["provenance"]["checkpoints"][stage]["sha256"] == checksum
     assert sum(f.stat().st_size for f in [*SHIPPED.iterdir(), *CHECKPOINTS.iterdir()]) <= 25e6
+
+
+def leaves(tree, path=()):
+    for key, value in tree.items():
+        yield (*path, key)
+        if isinstance(value, dict) and key != "provenance":
+            yield from leaves(value, (*path, key))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from(list(leaves(json.loads((SHIPPED / "manifest.json").read_text())))),
+    st.none()
+    | st.floats()
+    | st.integers()
+    | st.just("../../x")
+    | st.lists(st.text(max_size=2))
+    | st.just({"../x": {"sha256": ""}}),
+)
+def test_any_manifest_opens_or_is_refused_and_never_names_another_file(tmp_path, path, value):
+    manifest = section = json.loads((SHIPPED / "manifest.json").read_text())
+    for key in path[:-1]:
+        section = section[key]
+    section[path[-1]] = value
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    try:
+        bundle = Bundle.open(tmp_path)
+    except GeoExplorerError as error:
+        assert "manifest.json" in str(error)
+    else:
+        assert not any("/" in name for name in (*bundle.checksums, *bundle.bridge.towers.values()))

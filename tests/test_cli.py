@@ -63,7 +63,7 @@ def test_eval_scores_every_method_and_leaves_plots(cli, files, tmp_path):
 
 
 def test_bench_reports_the_agents_memory_within_its_limit(cli):
-    status, output, _ = cli("bench", "--no-baseline", "--episodes", 1, "--json")
-    report = json.loads(output)
-    assert status == 0 and "step on 64x64, last 100 of 1000" in report["ms"]
-    assert 30 < report["memory_mb"] < 300
+    status, output, _ = cli("bench", "steps", "--no-baseline", "--episodes", 1, "--json")
+    figures = {row["name"]: row["value"] for row in json.loads(output)}
+    assert status == 0 and "step on 64x64, last 100 of 1000" in figures
+    assert 30 < figures["peak memory of a search"] < 200

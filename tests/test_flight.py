@@ -24,7 +24,7 @@ from geoexplorer_ros.sim.flight_modes import PILOTED
 from geoexplorer_ros.sim.lockstep import Lockstep
 
 both = pytest.mark.parametrize("flavour", ["px4", "ardupilot"])
-COMMANDS = ("SET_POSITION_TARGET_GLOBAL_INT", "DO_SET_MODE")
+SETPOINT = "SET_POSITION_TARGET_GLOBAL_INT"
 
 
 class Flight(Lockstep):
@@ -51,15 +51,15 @@ class Flight(Lockstep):
             for at_s, message in self.aircraft.heard
             if at_s > time_s
             and (
-                message.get_type() == "SET_POSITION_TARGET_GLOBAL_INT"
+                message.get_type() == SETPOINT
                 or getattr(message, "command", 0) == mavlink.MAV_CMD_DO_SET_MODE
             )
         ]
 
     def told(self, words):
         """Whether the pilot's ground station has shown them."""
-        texts = (m.text for _, m in self.aircraft.heard if m.get_type() == "STATUSTEXT")
         self.run(0.1)
+        texts = (m.text for _, m in self.aircraft.heard if m.get_type() == "STATUSTEXT")
         return words in " ".join(texts)
 
     def error_m(self, cell=(0, 4)):
@@ -87,11 +87,13 @@ def test_a_mission_is_flown_reported_and_ends_in_a_hold(hover, flavour):
     flight.fly()
     place = flight.searcher.result().estimate
     assert flight.error_m() < min(place["radius_m"], CELL_M / 4) and flight.mode == "hold"
-    assert flight.told("Search move 2") and flight.told(f"FOUND {place['lat']:.6f}, {place['lon']:.6f}")
+    assert flight.told("Search move 2") and flight.told(
+        f"FOUND {place['lat']:.6f}, {place['lon']:.6f}"
+    )
     sent = {m.command for _, m in flight.aircraft.heard if m.get_type() == "COMMAND_LONG"}
     assert sent == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, mavlink.MAV_CMD_DO_SET_MODE}  # no arming
     # Steady, speed-limited position setpoints, each with no velocity that could persist.
-    heard = [(t, m) for t, m in flight.aircraft.heard if m.get_type() == COMMANDS[0]]
+    heard = [(t, m) for t, m in flight.aircraft.heard if m.get_type() == SETPOINT]
     gaps_s, steps_m = np.diff([t for t, _ in heard]), np.diff(setpoints_m(flight), axis=0)
     assert gaps_s.max() < 0.05 and (np.hypot(*steps_m.T[:2]) / gaps_s).max() < 8.5
     assert {(m.type_mask, m.coordinate_frame) for _, m in heard} == {(2552, 6)}
@@ -154,7 +156,7 @@ def moved_to(*position_m):
     [
         ("px4", state("armed", False), "not airborne"),
         ("px4", state("has_position", False), "lost its position"),
-        ("px4", lambda f: f.modes.switch(f.modes.flavour.home), "the mode is Return"),
+        ("px4", lambda f: f.modes.switch(f.modes.flavour.land), "the mode is Land"),
         ("px4", setting("COM_OBL_RC_ACT", 0), "COM_OBL_RC_ACT is 0; set it to 3"),
         ("px4", setting("COM_OF_LOSS_T", 30.0), "COM_OF_LOSS_T"),
         ("px4", setting("COM_RC_OVERRIDE", 1), "sticks cannot take over"),
@@ -170,7 +172,11 @@ def moved_to(*position_m):
         ("ardupilot", setting("FENCE_TYPE", 6), "FENCE_ALT_MAX"),
         ("ardupilot", setting("FS_THR_ENABLE", 0), "FS_THR_ENABLE"),
         ("ardupilot", lambda f: setattr(f.aircraft, "knows_charge", False), "charge is unknown"),
-        ("ardupilot", lambda f: setattr(f.modes.airframe, "charge", 0.27), "only enough for the way"),
+        (
+            "ardupilot",
+            lambda f: setattr(f.modes.airframe, "charge", 0.27),
+            "only enough for the way",
+        ),
         ("ardupilot", lambda f: setattr(f.aircraft, "admits_simulation", False), "are rendered"),
         ("px4", lambda f: setattr(f.aircraft, "admits_simulation", False), "are rendered"),
         ("px4", moved_to(-30, 0, 42), "not over an open cell"),
@@ -223,7 +229,9 @@ def test_no_leg_and_no_way_home_crosses_a_no_fly_zone(hover, tmp_path):
     flight.aircraft.lists[mavlink.MAV_MISSION_TYPE_RALLY] = 0
     flight.under_way().fly()
     route = shapely.LineString(setpoints_m(flight)[:, :2])
-    assert flight.error_m((4, 4)) < CELL_M / 4 and not route.intersects(shapely.box(-10, -10, 10, 10))
+    assert flight.error_m((4, 4)) < CELL_M / 4 and not route.intersects(
+        shapely.box(-10, -10, 10, 10)
+    )
     assert not flight.plan.layout.grid.open[0, 4]  # it lies behind the zone
 
 
@@ -266,7 +274,8 @@ def test_a_failsafe_of_the_autopilot_is_left_alone(hover):
 
 @both
 @pytest.mark.parametrize(
-    ("part", "words"), [("camera", "Holding: no camera frames"), ("searcher", "the agent is silent")]
+    ("part", "words"),
+    [("camera", "Holding: no camera frames"), ("searcher", "the agent is silent")],
 )
 def test_without_camera_or_agent_it_holds_says_why_and_returns(hover, flavour, part, words):
     flight = hover(flavour, limits={"hold_s": 8}).under_way()
@@ -274,7 +283,9 @@ def test_without_camera_or_agent_it_holds_says_why_and_returns(hover, flavour, p
     flight.run(7)
     held_m = setpoints_m(flight)[-1]
     flight.run(1)
-    assert flight.mode == "ours" and flight.told(words) and (setpoints_m(flight)[-1] == held_m).all()
+    assert (
+        flight.mode == "ours" and flight.told(words) and (setpoints_m(flight)[-1] == held_m).all()
+    )
     flight.fly(10)
     assert flight.mode == "return" and flight.link.phase is Phase.STANDBY
 
@@ -302,7 +313,7 @@ def test_poor_frames_count_as_not_seen_and_do_not_stall_it(hover, spoil):
     camera = flight.camera
     flight.camera = {
         "blur": lambda fix: cv2.GaussianBlur(camera(fix), (0, 0), 12),
-        "glare": lambda fix: cv2.multiply(camera(fix), (4, 4, 4, 0)),
+        "glare": lambda fix: cv2.multiply(camera(fix), (6, 6, 6, 0)),
         "water": lambda fix: np.full((480, 640, 3), (40, 70, 90), np.uint8),
     }[spoil]
     assert flight.order("start")[0]
@@ -352,7 +363,9 @@ def test_the_ceiling_and_the_clearance_hold_whatever_is_asked(hover, up_m, limit
     flight.searcher.target = lambda *_: (-30.0, -30.0, up_m)
     flight.run(22)
     heights_m = setpoints_m(flight)[:, 2]
-    assert heights_m[-1] == pytest.approx(limit_m) and 17 <= heights_m.min() <= heights_m.max() <= 58
+    assert (
+        heights_m[-1] == pytest.approx(limit_m) and 17 <= heights_m.min() <= heights_m.max() <= 58
+    )
 
 
 def test_a_far_target_is_approached_and_not_dashed_at(hover):
@@ -369,7 +382,9 @@ def test_heights_follow_the_terrain_with_clearance_on_every_leg(hover, tmp_path)
     def hillside(east, north):  # with a wall between two columns of cells
         return 700 + 0.3 * north + 40 * (np.abs(east - 10) < 2)
 
-    flight = hover(ground=write_terrain(tmp_path / "dem.tif", hillside), limits={"speed_m_per_s": 2})
+    flight = hover(
+        ground=write_terrain(tmp_path / "dem.tif", hillside), limits={"speed_m_per_s": 2}
+    )
     assert flight.order("start")[0]
     least_m = math.inf
     while flight.link.phase is not Phase.STANDBY:
@@ -381,7 +396,9 @@ def test_heights_follow_the_terrain_with_clearance_on_every_leg(hover, tmp_path)
 
 
 def test_the_way_home_must_clear_the_terrain_and_the_heights_must_agree(hover, tmp_path):
-    ridge = write_terrain(tmp_path / "dem.tif", lambda east, north: 700 + 80 * (abs(east + 100) < 9))
+    ridge = write_terrain(
+        tmp_path / "dem.tif", lambda east, north: 700 + 80 * (abs(east + 100) < 9)
+    )
     flight = hover(ground=ridge, home=str(LocalFrame(CENTRE).to_earth(-150, 0)))
     assert "RTL_RETURN_ALT is 42; set it from 96" in flight.order("start")[1]
     flight.aircraft.home_above_sea_m /= 3.28

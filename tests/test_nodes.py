@@ -69,7 +69,9 @@ def running(name, **parameters):
         command += ["-p", f"{key}:={json.dumps(value)}"]
     with (
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, env=ENVIRONMENT, cwd=folder, stderr=subprocess.PIPE, text=True) as process,
+        subprocess.Popen(
+            command, env=ENVIRONMENT, cwd=folder, stderr=subprocess.PIPE, text=True
+        ) as process,
     ):
         try:
             yield process

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from geoexplorer_ros.flight.frames import Frame
-from geoexplorer_ros.flight.reports import State
-from geoexplorer_ros.flight.sortie import Limits, Sortie, cell_below
 
 from geoexplorer_ros import GeoExplorerError, Goal, Grid
+from geoexplorer_ros.flight.frames import Frame
 from geoexplorer_ros.flight.layout import Layout
+from geoexplorer_ros.flight.reports import State
+from geoexplorer_ros.flight.sortie import Limits, Sortie, cell_below
 from geoexplorer_ros.flight.track import Fix, Track
 
 LAYOUT = Layout(Grid(5, 5, [(0, 0)]), 100.0, west_m=-200.0, south_m=50.0)

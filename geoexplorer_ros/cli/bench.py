@@ -2,53 +2,123 @@
 
 import argparse
 import json
-import os
-from statistics import mean
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from geoexplorer_ros.bench.figures import Figure
 from geoexplorer_ros.cli import options
+from geoexplorer_ros.errors import InputError
 
-PUBLISHED = "published design's step"
+if TYPE_CHECKING:
+    from geoexplorer_ros.sim.areas import Area
+
+PARTS = ("steps", "files", "ros", "training")
+EXAMPLES = "", "steps files ros training --area scenes/ --checkpoints checkpoints --json"
 
 
 def register(verbs: options.Verbs) -> None:
-    parser = options.add_verb(verbs, "bench", run, "--area scenes/ --json")
+    parser = options.add_verb(verbs, "bench", run, *EXAMPLES)
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all that are installed)"
+    )
     parser.add_argument("--area", type=options.path, help="a picture or folder (synthetic)")
     parser.add_argument("--episodes", type=options.at_least(1), default=40, help="(40)")
-    parser.add_argument("--no-baseline", action="store_true", help="skip the part that needs torch")
-    options.add_bundle_option(parser)
+    parser.add_argument("--steps", type=options.at_least(10), default=500, help="over ROS (500)")
+    parser.add_argument("--checkpoints", type=options.path, help="a training run, to time export")
+    parser.add_argument("--no-baseline", action="store_true", help="skip the published design")
+    options.add_agent_options(parser)
     options.add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    """Time the agent beside the published design."""
-    from geoexplorer_ros.evaluation import timing
+    """Time each thing that users call, beside the published design."""
+    from importlib.util import find_spec
+
     from geoexplorer_ros.sim.areas import synthetic_area
     from geoexplorer_ros.sim.datasets import find_areas
 
+    if unknown := set(args.parts) - set(PARTS):
+        raise InputError(f"there is no part {min(unknown)!r}; give some of {', '.join(PARTS)}")
+    needs = {"ros": "rclpy", "training": "torch"}
+    parts = args.parts or [part for part in PARTS if part not in needs or find_spec(needs[part])]
     areas = find_areas(args.area) if args.area else [synthetic_area(seed) for seed in range(2)]
-    memory_mb = timing.peak_memory_mb(args.bundle)
-    times, speed_ups = timing.time_agent(args.bundle, areas, args.episodes), {}
-    if not args.no_baseline:
-        from geoexplorer_training.published_step import PublishedDesign
-
-        published, tiles = PublishedDesign(), timing.sample_tiles(areas)[:10]
-        published.time_steps(tiles)  # to warm up
-        baseline_ms = 1000 * mean(mean(published.time_steps(tiles)) for _ in range(3))
-        speed_ups = {
-            name: baseline_ms / ms for name, ms in times.items() if name.startswith("step")
-        }
-        times[PUBLISHED] = baseline_ms
+    measures, rows = dict(zip(PARTS, (_steps, _files, _ros, _training), strict=True)), []
+    for part in parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            for figure in measures[part](args, areas, Path(scratch)):
+                rows.append({**figure._asdict(), "gain": figure.gain})
+                if not args.json:
+                    beside = (
+                        f"{figure.gain:8.1f}x the published {figure.baseline:.4g}"
+                        if figure.gain
+                        else ""
+                    )
+                    print(
+                        f"{figure.name:52}{figure.value:10.2f} {figure.unit:12}{beside}".rstrip(),
+                        flush=True,
+                    )
     if args.json:
-        report = {
-            "cores": os.cpu_count(),
-            "ms": times,
-            "speed_up": speed_ups,
-            "memory_mb": memory_mb,
-        }
-        print(json.dumps(report))
-        return
+        print(json.dumps(rows))
+
+
+def _steps(args: argparse.Namespace, areas: Sequence["Area"], scratch: Path) -> Iterator[Figure]:
+    from geoexplorer_ros.bench import files, steps
+
+    backend = args.backend or "auto"
+    yield Figure("peak memory of a search", steps.peak_memory_mb(args.bundle, backend), "MB")
+    times = steps.time_agent(args.bundle, backend, areas, args.episodes)
+    rates = list(files.time_evaluation(options.load_agent(args), areas, args.episodes))
+    published: dict[str, float] = {}
+    if not args.no_baseline:
+        from geoexplorer_export.published_design import time_published
+
+        published = time_published(steps.sample_tiles(areas)[:10], scratch)
     for name, ms in times.items():
-        print(
-            f"{name:34}{ms:8.2f} ms", f"{speed_ups[name]:6.1f}x faster" if name in speed_ups else ""
+        yield Figure(name, ms, "ms", published.get(name.replace(",", " ").split()[0]))
+    if published:
+        hardest = "step, heading unknown"
+        yield Figure(f"{hardest}, against ONNX int8", times[hardest], "ms", published["int8 step"])
+    yield from (
+        rate._replace(baseline=1000 / published["step"] if published else None) for rate in rates
+    )
+
+
+def _files(args: argparse.Namespace, areas: Sequence["Area"], scratch: Path) -> Iterator[Figure]:
+    from geoexplorer_ros.bench import files
+
+    yield from files.time_frames(areas)
+    yield from files.time_commands(
+        areas, scratch, [f"--{k}={v}" for k, v in _agent(args).items() if v]
+    )
+
+
+def _ros(args: argparse.Namespace, areas: Sequence["Area"], scratch: Path) -> Iterator[Figure]:
+    from geoexplorer_ros.journal.folders import RunFolder
+    from geoexplorer_ros.nodes.processes import require_rclpy
+
+    require_rclpy()
+    from geoexplorer_ros.nodes import timing
+
+    yield from timing.time_agent_node(RunFolder(scratch), _agent(args), args.steps)
+    yield from timing.time_setpoints(RunFolder(scratch), _agent(args))
+
+
+def _training(args: argparse.Namespace, areas: Sequence["Area"], scratch: Path) -> Iterator[Figure]:
+    from geoexplorer_ros.bench.figures import seconds_of
+    from geoexplorer_training.timing import time_training
+
+    yield from time_training(areas, scratch, not args.no_baseline)
+    if args.checkpoints:
+        from geoexplorer_export.bundling import export_bundle
+
+        yield Figure(
+            "export",
+            seconds_of(lambda: export_bundle(args.checkpoints, scratch / "bundle", areas)),
+            "s",
         )
-    print(f"{'peak memory of a search':34}{memory_mb:8.0f} MB")
+
+
+def _agent(args: argparse.Namespace) -> dict[str, str | None]:
+    return {"bundle": args.bundle and str(args.bundle.resolve()), "backend": args.backend}

@@ -47,7 +47,7 @@ class Searcher:
         if self.under_way:
             raise InputError("a search is under way; resume it, or abort it first")
         sortie = self._new_sortie(agent, briefed := brief(), limits, now_s)
-        self._begin(sortie, briefed, now_s, self._latest(briefed), b"")
+        self._begin(sortie, briefed, now_s, self._latest(briefed, header_only=True), b"")
         for note in briefed.notes:
             self.note(note, now_s)
 
@@ -165,10 +165,10 @@ class Searcher:
         latest = self._latest(brief)
         return latest if latest and latest.outcome == "unfinished" else None
 
-    def _latest(self, brief: Brief) -> "Journal | None":
+    def _latest(self, brief: Brief, header_only: bool = False) -> "Journal | None":
         from geoexplorer_ros.journal.reader import latest_journal  # pydantic loads slowly
 
-        return latest_journal(self._folder.parent, brief.key)
+        return latest_journal(self._folder.parent, brief.key, header_only)
 
     def _note_with_candidates(self, text: str, now_s: float, ends: bool = False) -> None:
         if self.journal and self.sortie:

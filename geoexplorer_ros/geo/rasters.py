@@ -148,7 +148,9 @@ class Raster:
         return np.dstack([values[band % len(values)] for band in range(3)])
 
     def _places(self, source: Any, points: list[tuple[float, float]]) -> list[LatLon]:
-        xs, ys = zip(*(source.transform * (col, row) for row, col in points), strict=True)
+        xs, ys = (
+            np.reshape(source.transform[:6], (2, 3)) @ np.array([(c, r, 1) for r, c in points]).T
+        )
         try:
             lons, lats = transform(self._file.crs, "EPSG:4326", xs, ys)
             if not np.all(np.abs(lats) <= 90):
@@ -171,7 +173,7 @@ class Raster:
         parts = [self._file.read(self._bands, window=w, masked=True) for w in windows]
         values = np.concatenate([np.ma.masked_invalid(part).compressed() for part in parts])
         low, high = np.percentile(values, (0.2, 99.8)) if values.size else (0, 1)
-        return float(low), float(high if high > low else low + 1)
+        return (float(low), float(high)) if high > low else (float(low) - 1, float(low) + 1)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

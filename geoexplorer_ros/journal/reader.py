@@ -145,14 +145,14 @@ def read_journal(path: Path, header_only: bool = False) -> Journal:
     return journal
 
 
-def latest_journal(output: Path, key: str) -> Journal | None:
+def latest_journal(output: Path, key: str, header_only: bool = False) -> Journal | None:
     """Of the search with that key. Flights are numbered, since a clock may be reset at boot."""
     flights = []
     for path in output.expanduser().glob(f"*/{PATTERN}"):
         with suppress(InputError):  # another search's trouble must not stop this one
             if (header := read_journal(path, header_only=True).header) and header.key == key:
                 flights.append((header.flight, path.stat().st_size, path))
-    return read_journal(max(flights)[2]) if flights else None
+    return read_journal(max(flights)[2], header_only) if flights else None
 
 
 def _header(path: Path, text: bytes) -> Header | None:

@@ -93,7 +93,7 @@ def hardware_in_the_loop(
         mission, truth = made_up_mission(folder, area, seed)
     members, own = [], not link.get("address")
     if own:
-        port = _free_port()
+        port = free_port()
         link = {**link, "address": f"udpin:127.0.0.1:{port}"}
         arguments = ["--mission", str(mission.expanduser().resolve()), "--autopilot", flavour]
         arguments += ["--seed", str(seed), "--address", f"udpout:127.0.0.1:{port}"]
@@ -141,7 +141,7 @@ def _run(folder: RunFolder) -> dict[str, Value]:
     return {"output": str(folder.parent), "run": folder.name}
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]

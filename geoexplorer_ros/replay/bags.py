@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
+from rosbags.rosbag2 import Reader
 from rosbags.typesys import Stores, get_typestore
 
 from geoexplorer_ros.camera.encodings import decode_message, header_of
@@ -23,7 +23,7 @@ PICTURES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 def read_bag(folder: Path, delay_s: float) -> Iterator[Recording]:
     """Its frames can be decoded until the context ends."""
     try:
-        with AnyReader([folder], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as bag:
+        with Reader(folder) as bag:
             yield _recording(bag, folder, delay_s)
     except GeoExplorerError:
         raise
@@ -33,7 +33,9 @@ def read_bag(folder: Path, delay_s: float) -> Iterator[Recording]:
         ) from None
 
 
-def _recording(bag: AnyReader, folder: Path, delay_s: float) -> Recording:
+def _recording(bag: Reader, folder: Path, delay_s: float) -> Recording:
+    deserialize = get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
+
     def busiest(kinds: tuple[str, ...], ending: str = "") -> list[Any]:
         found = (
             c
@@ -44,7 +46,7 @@ def _recording(bag: AnyReader, folder: Path, delay_s: float) -> Recording:
 
     def messages(connections: list[Any]) -> Iterator[Any]:
         for connection, _, content in bag.messages(connections) if connections else ():
-            yield bag.deserialize(content, connection.msgtype)
+            yield deserialize(content, connection.msgtype)
 
     pictures, poses = busiest(PICTURES), busiest(("geometry_msgs/msg/PoseStamped",), "pose")
     if not (pictures and poses):
@@ -57,7 +59,7 @@ def _recording(bag: AnyReader, folder: Path, delay_s: float) -> Recording:
 
     def decode(time_ns: int) -> Picture:
         connection, _, content = next(bag.messages(pictures, time_ns, time_ns + 1))
-        return decode_message(bag.deserialize(content, connection.msgtype))
+        return decode_message(deserialize(content, connection.msgtype))
 
     shots = [
         Shot(at_stamp, partial(decode, time_ns))

@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +60,16 @@ def aircraft_over(
     return SimulatedAutopilot(wire, modes, home, home_m[2] if plan.mission.ground else 400.0)
 
 
-def main() -> int:
+def fly_in_real_time(
+    autopilot: SimulatedAutopilot, until: Callable[[], object] = bool, tick_s: float = TICK_S
+) -> None:
+    began_s = time.monotonic() - autopilot.modes.time_s
+    while not until():
+        autopilot.tick(tick_s)
+        time.sleep(max(began_s + autopilot.modes.time_s - time.monotonic(), 0))
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description="A simulated autopilot, hovering in an area.")
     parser.add_argument("--mission", type=Path, required=True)
     parser.add_argument("--autopilot", choices=FLAVOURS, default="px4")
@@ -72,11 +82,9 @@ def main() -> int:
         plan, port = read_plan(args.mission), Port(args.address)
     except GeoExplorerError as error:
         sys.exit(f"error: {error}")
-    autopilot = aircraft_over(plan, start_cell(plan, args.seed), port, args.autopilot, args.seed)
-    began_s = time.monotonic()
-    while True:
-        autopilot.tick(TICK_S)
-        time.sleep(max(began_s + autopilot.modes.time_s - time.monotonic(), 0))
+    fly_in_real_time(
+        aircraft_over(plan, start_cell(plan, args.seed), port, args.autopilot, args.seed)
+    )
 
 
 if __name__ == "__main__":

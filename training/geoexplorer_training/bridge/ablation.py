@@ -43,11 +43,12 @@ def ablate(
 
     results = {
         "untuned": every_direction(scored, partial(untuned, "satellite")),
-        "untuned, at the drone encoder's size": every_direction(scored, partial(untuned, "drone")),
         "ours": score(trained(), scored, cache),
         "without the anchor": score(trained(anchor=False), scored, cache),
         "without distillation": score(trained(distillation=0.0), scored, cache),
     }
+    if recipe.drone_px:
+        results["untuned, at drone_px"] = every_direction(scored, partial(untuned, "drone"))
     # Where the scored records are of classes that training has too, each is left out once.
     shared = sorted({r.place for r in scored} & {r.place for r in records if r.split == "train"})
     if len(shared) >= FOLDS:

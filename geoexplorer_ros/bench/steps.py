@@ -22,10 +22,12 @@ from geoexplorer_ros.sim.episodes import Episode, draw_episodes
 LONG_SEARCH_MOVES, CLUE_EPISODES = 1000, 2
 
 
-def time_agent(bundle: Path | None, areas: Sequence[Area], episodes: int) -> dict[str, float]:
+def time_agent(
+    bundle: Path | None, backend: str, areas: Sequence[Area], episodes: int
+) -> dict[str, float]:
     """Mean milliseconds. A step is all of Search.observe, from the 300 px tile to the move."""
     began = time.perf_counter()
-    agent = Agent.load(bundle)
+    agent = Agent.load(bundle, backend)
     times = {"load": time.perf_counter() - began}
     for label, heading_deg in (("known", 0.0), ("unknown", None)):
         starts, steps = [], []
@@ -73,15 +75,15 @@ def sample_tiles(areas: Sequence[Area]) -> list[Picture]:
     return [episode.tile((row, col), 0) for row in range(5) for col in range(5)]
 
 
-def peak_memory_mb(bundle: Path | None) -> float:
+def peak_memory_mb(bundle: Path | None, backend: str) -> float:
     """Of a fresh process that loads the agent and searches the synthetic area."""
     with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-        return pool.submit(_search_and_measure, bundle).result()
+        return pool.submit(_search_and_measure, bundle, backend).result()
 
 
-def _search_and_measure(bundle: Path | None) -> float:
+def _search_and_measure(bundle: Path | None, backend: str) -> float:
     episode = next(draw_episodes([synthetic_area(0)], "field", Grid(5, 5), 10, 1, seed=0))
-    list(_time_search(Agent.load(bundle), episode))
+    list(_time_search(Agent.load(bundle, backend), episode))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

@@ -1,0 +1,1 @@
+"""The benchmarks of `geoexplorer bench`: each thing that users call, timed as they call it."""

@@ -1,0 +1,204 @@
+"""Times the nodes as processes, over real DDS and UDP."""
+
+import os
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped, Vector3Stamped
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
+
+from geoexplorer_ros.bench.figures import Figure
+from geoexplorer_ros.errors import SetupError
+from geoexplorer_ros.flight.mavlink.port import Port
+from geoexplorer_ros.flight.track import Fix
+from geoexplorer_ros.geo.attitudes import level
+from geoexplorer_ros.journal.folders import RunFolder
+from geoexplorer_ros.mission.plan import Plan, read_plan
+from geoexplorer_ros.nodes import lineups, messages
+from geoexplorer_ros.nodes.cameras import RAW
+from geoexplorer_ros.nodes.processes import started
+from geoexplorer_ros.nodes.running import prepare_environment
+from geoexplorer_ros.nodes.subscriptions import SENSOR, STREAM
+from geoexplorer_ros.search.goal import Goal
+from geoexplorer_ros.search.grid import Grid
+from geoexplorer_ros.search.preprocessing import resize
+from geoexplorer_ros.sim.aircraft import aircraft_over, fly_in_real_time
+from geoexplorer_ros.sim.isolation import sim_environment, sim_namespace
+from geoexplorer_ros.sim.made_up_mission import write_mission
+from geoexplorer_ros.sim.scenario import scenario
+
+PATIENCE_S, IDLE_S, RETRY_S = 60.0, 5.0, 0.5
+Options = Mapping[str, lineups.Value]
+
+
+def time_agent_node(folder: RunFolder, agent: Options, steps: int) -> Iterator[Figure]:
+    """The goal is blank, so that a search goes on; the aircraft jumps to each target."""
+    episode = next(scenario("", "", Grid(5, 5), 0))
+    blank = Goal.aerial(np.full((99, 99, 3), 128, np.uint8))
+    mission = write_mission(folder.path, replace(episode, goal=blank, grid=Grid(64, 64)))
+    frames = [resize(episode.scene.flown[150 * n :][:600], 1920, 1080) for n in range(5)]
+    os.environ.update(sim_environment())
+    prepare_environment()
+    rclpy.init()
+    try:
+        for label, quality, count in (
+            ("reliable", STREAM, steps),
+            ("best-effort", SENSOR, min(steps, 200)),
+        ):
+            aircraft = _Aircraft(read_plan(mission), quality, frames)
+            began = time.perf_counter()
+            with started(
+                lineups.flight(folder, mission, agent, {})[:1], lineups.config_file("sim.yaml")
+            ) as (process,):
+                aircraft.spin(lambda: aircraft.ready_s)  # noqa: B023
+                if quality is STREAM:
+                    yield Figure("agent node, ready", aircraft.ready_s - began, "s")
+                    yield Figure(
+                        "agent node, idle with 20 poses a second",
+                        _idle(aircraft, process.pid),
+                        "% of a core",
+                    )
+                yield from _fly(aircraft, process.pid, count, label)
+            aircraft.node.destroy_node()
+    finally:
+        rclpy.try_shutdown()
+
+
+def time_setpoints(folder: RunFolder, agent: Options) -> Iterator[Figure]:
+    """Over a whole mission, with a busy process on every core besides the nodes."""
+    (mission, _), port = lineups.made_up_mission(folder, "", 0), lineups.free_port()
+    link = {"address": f"udpin:127.0.0.1:{port}"}
+    *members, renderer = lineups.hardware_in_the_loop(folder, mission, "", 0, "px4", agent, link)
+    members.append(renderer._replace(parameters={**renderer.parameters, "piloted": True}))
+    autopilot = aircraft_over(
+        read_plan(mission), (4, 4), Port(f"udpout:127.0.0.1:{port}"), "px4", 0
+    )
+    autopilot.heard = arrivals = _Arrivals()
+    with ExitStack() as stack:
+        for _ in range(os.cpu_count() or 1):
+            stack.callback((busy := subprocess.Popen([sys.executable, "-c", "while 1: pass"])).wait)
+            stack.callback(busy.kill)
+        processes = stack.enter_context(
+            started(members, lineups.config_file("sim.yaml"), sys.__stderr__)
+        )
+        fly_in_real_time(autopilot, lambda: any(p.poll() is not None for p in processes), 0.005)
+    if len(arrivals) < 2:
+        raise SetupError("the simulated mission did not start; its reason is above")
+    yield Figure(
+        f"longest of {len(arrivals)} setpoint gaps, under load",
+        1000 * np.diff(arrivals).max(),
+        "ms",
+    )
+
+
+class _Arrivals(deque):
+    def append(self, heard: tuple[float, Any]) -> None:
+        if heard[1].get_type() == "SET_POSITION_TARGET_GLOBAL_INT":
+            super().append(time.monotonic())
+
+
+class _Aircraft:
+    def __init__(self, plan: Plan, quality: Any, frames: list[np.ndarray]) -> None:
+        self.node = node = rclpy.create_node("bench", namespace=sim_namespace())
+        self.ready_s, self.state, self.moved_s = 0.0, "", 0.0
+        self._plan, self._cell, self._sent = plan, (32, 32), 0
+        self._frames = [messages.to_image(messages.header(0, ""), frame) for frame in frames]
+        self._pose = node.create_publisher(PoseStamped, "pose", STREAM)
+        self._camera = node.create_publisher(Image, RAW, quality)
+        self.start = node.create_client(Trigger, "start")
+        node.create_subscription(Vector3Stamped, "move", self._on_move, STREAM)
+        node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, STREAM)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+
+    def send(self, with_frame: bool) -> None:
+        head = messages.header(self.node.get_clock().now().nanoseconds, "map")
+        fix = Fix(0, *self._plan.layout.centre(self._cell), self._plan.height_m, level(0))
+        self._pose.publish(messages.pose(head, *fix[1:]))
+        if with_frame:
+            self._sent += 1
+            frame = self._frames[self._sent % len(self._frames)]
+            frame.header = head
+            self._camera.publish(frame)
+
+    def spin(self, until: Callable[[], object], seconds: float = PATIENCE_S) -> bool:
+        deadline = time.perf_counter() + seconds
+        while not until() and time.perf_counter() < deadline:
+            self._executor.spin_once(min(0.01, seconds))
+        if seconds == PATIENCE_S and not until():
+            raise SetupError("the agent node does not answer; its reason is above")
+        return bool(until())
+
+    def _on_move(self, move: Vector3Stamped) -> None:
+        self.moved_s = time.perf_counter()
+        self._cell = self._cell[0] - round(move.vector.y), self._cell[1] + round(move.vector.x)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        self.ready_s, self.state = self.ready_s or time.perf_counter(), message.status[0].message
+
+
+def _idle(aircraft: _Aircraft, pid: int) -> float:
+    began_s, used_s = time.perf_counter(), _processor_s(pid)
+    while time.perf_counter() - began_s < IDLE_S:
+        aircraft.send(with_frame=False)
+        aircraft.spin(bool, 0.05)
+    return 100 * (_processor_s(pid) - used_s) / (time.perf_counter() - began_s)
+
+
+def _fly(aircraft: _Aircraft, pid: int, steps: int, label: str) -> Iterator[Figure]:
+    """A frame that is lost counts in the time of the one that follows it."""
+    latencies_s, megabytes = [], []
+    while len(latencies_s) < steps:
+        if not latencies_s or aircraft.state == "not found":
+            _start(aircraft)
+        began_s = time.perf_counter()
+        while aircraft.moved_s < began_s and aircraft.state != "not found":
+            aircraft.send(with_frame=True)
+            aircraft.spin(lambda: aircraft.moved_s > began_s, RETRY_S)  # noqa: B023
+            if time.perf_counter() - began_s > PATIENCE_S:
+                raise SetupError(f"the agent node does not move: {aircraft.state}")
+        if aircraft.moved_s > began_s:
+            latencies_s.append(aircraft.moved_s - began_s)
+        aircraft.spin(bool, 0.015)  # for the journal, which a real leg leaves time for
+        megabytes.append(_resident_mb(pid))
+    for name, share in (("median", 50), ("p99", 99)):
+        yield Figure(
+            f"1080p frame to move, {label}, {name}", 1000 * np.percentile(latencies_s, share), "ms"
+        )
+    if label == "reliable":
+        tenth = len(megabytes) // 10 + 1
+        yield Figure("agent node, memory early on", max(megabytes[:tenth]), "MB")
+        yield Figure(f"agent node, memory at step {steps:,}", max(megabytes[-tenth:]), "MB")
+
+
+def _start(aircraft: _Aircraft) -> None:
+    aircraft.spin(aircraft.start.service_is_ready)
+    for _ in range(15):  # for the agent to find the camera
+        aircraft.send(with_frame=True)
+        aircraft.spin(bool, 0.1)
+    reply = aircraft.start.call_async(Trigger.Request())
+    aircraft.spin(reply.done)
+    aircraft.spin(lambda: aircraft.state != "not found")
+
+
+def _processor_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _resident_mb(pid: int) -> float:
+    return (
+        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+    )
