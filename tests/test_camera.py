@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from rosbags.typesys import Stores, get_typestore
 
 from geoexplorer_ros import GeoExplorerError, Grid
 from geoexplorer_ros.camera.encodings import LAYOUTS, decode, decompress
 from geoexplorer_ros.camera.lens import Lens
 from geoexplorer_ros.camera.rectify import Mount, Projection, Square
+from geoexplorer_ros.camera.serialised import SerialisedImage
 from geoexplorer_ros.flight.frames import Frame, Optics, view_of
 from geoexplorer_ros.flight.layout import Layout
 from geoexplorer_ros.flight.track import Fix, Track
@@ -40,6 +42,7 @@ ROWS = {  # four pixels wide; those of Bayer and NV alternate or differ
     "bayer_grbg8": [[G, R] * 2, [B, G] * 2] * 2,
 }
 LENS = Lens.ideal(80, 640, 480)
+STORE, IMAGE = get_typestore(Stores.ROS2_HUMBLE), "sensor_msgs/msg/Image"
 
 
 @pytest.mark.parametrize("padding", [0, 3])
@@ -152,3 +155,16 @@ def test_the_attitude_is_interpolated_the_short_way_round():
     track.add(Fix(0, 0, 0, 0, level(350)))
     track.add(Fix(1, 8, 0, 0, level(30)))
     assert heading_deg(track.at(0.5).attitude) == pytest.approx(10) and track.at(0.5).east_m == 4
+
+
+@given(st.text(max_size=6), st.booleans(), st.integers(0, 120))
+def test_a_serialised_image_is_read_as_ros_wrote_it_or_refused(frame_id, little_endian, cut):
+    pixels, kinds = np.arange(24, dtype=np.uint8), STORE.types
+    head = kinds["std_msgs/msg/Header"](kinds["builtin_interfaces/msg/Time"](7, 9), frame_id)
+    message = kinds[IMAGE](head, 2, 4, "rgb8", 0, 12, pixels)
+    content = bytes(STORE.serialize_cdr(message, IMAGE, little_endian=little_endian))
+    image = SerialisedImage(content, compressed=False)
+    assert (image.stamp_ns, image.frame_id) == (7 * 10**9 + 9, frame_id)
+    assert image.decode().tobytes() == image.decode().tobytes() == pixels.tobytes()
+    with pytest.raises(GeoExplorerError):
+        SerialisedImage(content[: cut % len(content)], compressed=False).decode()

@@ -1,8 +1,6 @@
 """The pixel layouts of sensor_msgs/Image and CompressedImage."""
 
 import io
-import struct
-from typing import Any
 
 import cv2
 import numpy as np
@@ -34,24 +32,13 @@ LAYOUTS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def header_of(content: bytes) -> tuple[int, str]:
-    """The stamp, in nanoseconds, and the frame of a message in CDR that begins with a header."""
-    seconds, nanoseconds, length = struct.unpack_from(
-        "<iII" if content[1] & 1 else ">iII", content, 4
-    )
-    return seconds * 10**9 + nanoseconds, bytes(content[16 : 15 + length]).decode(errors="replace")
-
-
-def decode_message(message: Any) -> Picture:
-    """Anything with the fields of either message."""
-    if hasattr(message, "format"):
-        return decompress(message.data)
-    sizes = message.width, message.height, message.step
-    return decode(message.data, message.encoding, *sizes, bool(message.is_bigendian))
-
-
 def decode(
-    data: bytes, encoding: str, width: int, height: int, step: int, big_endian: bool = False
+    data: bytes | memoryview,
+    encoding: str,
+    width: int,
+    height: int,
+    step: int,
+    big_endian: bool = False,
 ) -> Picture:
     """`step` is the length of a row in bytes, with any padding. The result may share `data`."""
     if (layout := LAYOUTS.get(encoding.lower())) is None:
@@ -72,7 +59,7 @@ def decode(
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
-def decompress(data: bytes) -> Picture:
+def decompress(data: bytes | memoryview) -> Picture:
     try:
         with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as header:
             if header.width * header.height > MAX_PIXELS:

@@ -92,7 +92,7 @@ def _camera(namespace: str, plan: Plan | None) -> Iterator[Check]:
     remedy = (
         "raise its rate"
         if heard.reliable
-        else "make it reliable, or start it with config/fastdds.xml"
+        else "make it reliable, or run: sysctl -w net.core.rmem_max=16777216"
     )
     seen = f"{heard.rate_hz:.1f} frames a second, {'reliable' if heard.reliable else 'best effort'}"
     yield _check("camera", seen, heard.rate_hz < MIN_FRAME_HZ and remedy)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from lxml import etree
 from pyproj import Transformer
 from pyproj.exceptions import ProjError
 
@@ -55,7 +54,7 @@ def read_outlines(path: Path, role: str) -> Outlines:
         found = Outlines(*([list(map(_ring, rings)) for rings in part if rings] for part in found))
     except (
         *(ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError),
-        *(etree.XMLSyntaxError, zipfile.BadZipFile, zlib.error, ProjError),
+        *(SyntaxError, zipfile.BadZipFile, zlib.error, ProjError),
     ) as error:
         raise InputError(f"cannot read the {role} {path} ({error}); export it again") from None
     if not any(found):
@@ -124,6 +123,8 @@ def _unzipped(content: bytes) -> bytes:
 
 
 def _kml(content: bytes) -> Iterator[Rings]:
+    from lxml import etree  # the agent has no other use for its memory
+
     root = etree.fromstring(content, etree.XMLParser(resolve_entities=False))
     for polygon in root.iter("{*}Polygon"):
         sides = (f"{{*}}{side}BoundaryIs//{{*}}coordinates" for side in ("outer", "inner"))

@@ -8,8 +8,8 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
-from geoexplorer_ros.camera.encodings import decode_message, header_of
 from geoexplorer_ros.camera.lens import Lens
+from geoexplorer_ros.camera.serialised import SerialisedImage
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.flight.frames import RENDERED_FRAME_ID, Frame, Optics
 from geoexplorer_ros.nodes.subscriptions import AdaptiveSubscription
@@ -48,17 +48,19 @@ class CameraInput:
             self._topics[topic].adapt()
 
     def _on_picture(self, kind: type, content: bytes) -> None:
-        stamp_ns, frame_id = header_of(content)
-        frame = Frame(
-            stamp_ns, lambda: decode_message(deserialize_message(content, kind)), self._optics
-        )
+        try:
+            image = SerialisedImage(content, compressed=kind is CompressedImage)
+        except InputError as error:
+            self.fault, self._checked = str(error), False
+            return
+        frame = Frame(image.stamp_ns, image.decode, self._optics)
         if self._optics and not self._checked:  # so that a wrong encoding shows on the ground
             try:
                 self._optics.lens.at_size(*frame.decode().shape[1::-1])
                 self._checked, self.fault = True, ""
             except InputError as error:
                 self.fault = str(error)
-        self._on_frame(frame, frame_id == RENDERED_FRAME_ID)
+        self._on_frame(frame, image.frame_id == RENDERED_FRAME_ID)
 
     def _on_info(self, content: bytes) -> None:
         info = deserialize_message(content, CameraInfo)

@@ -3,7 +3,6 @@
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
-from geoexplorer_ros.camera.encodings import decode_message
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.nodes import messages
 from geoexplorer_ros.nodes.settings import AgentSettings
@@ -61,7 +60,7 @@ class Goals:
         if isinstance(message, String):
             return Goal.text(message.data)
         if topic == "goal_photo":
-            return Goal.ground(decode_message(message))
+            return Goal.ground(messages.from_image(message))
         north_up = message.header.frame_id == self._settings.map_frame
         heading_deg = 0 if north_up else self._settings.heading_deg()
-        return Goal.aerial(decode_message(message), heading_deg)
+        return Goal.aerial(messages.from_image(message), heading_deg)

@@ -12,6 +12,7 @@ from rclpy.time import Time
 from sensor_msgs.msg import BatteryState, CameraInfo, Image, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
+from geoexplorer_ros.camera.encodings import decode
 from geoexplorer_ros.camera.lens import Lens
 from geoexplorer_ros.flight.layout import Layout
 from geoexplorer_ros.flight.reports import Health, Result, State
@@ -36,6 +37,11 @@ def to_image(head: Header, picture: Picture) -> Image:
     return Image(
         header=head, height=height, width=width, encoding="rgb8", step=3 * width, data=data
     )
+
+
+def from_image(image: Image) -> Picture:
+    sizes = image.width, image.height, image.step
+    return decode(image.data, image.encoding, *sizes, bool(image.is_bigendian))
 
 
 def camera_info(head: Header, lens: Lens) -> CameraInfo:

@@ -10,7 +10,7 @@ from rclpy.qos import ReliabilityPolicy
 
 from geoexplorer_ros.flight.frames import Frame, Optics
 from geoexplorer_ros.nodes.cameras import COMPRESSED, INFO, RAW, CameraInput
-from geoexplorer_ros.nodes.running import prepare_environment
+from geoexplorer_ros.nodes.middleware import prepare_environment
 
 DISCOVERY_S = 1.5
 

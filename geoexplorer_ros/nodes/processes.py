@@ -42,7 +42,7 @@ def run_members(members: Sequence[Member], config: Path, output: IO[str] | None 
 
 @contextmanager
 def started(
-    members: Sequence[Member], config: Path, output: IO[str] | None = None
+    members: Sequence[Member], config: Path, output: IO[str] | int | None = None
 ) -> Iterator[list[subprocess.Popen[bytes]]]:
     """On this computer only, in the simulation's domain and a namespace of this process's own."""
     check_config(config)

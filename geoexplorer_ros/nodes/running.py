@@ -1,8 +1,7 @@
 """Running a node as a process: one line for a failure, and a quiet stop on a signal."""
 
 import contextlib
-import importlib.util
-import os
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from geoexplorer_ros.errors import GeoExplorerError, error_line
-from geoexplorer_ros.sim.isolation import LOCALHOST
+from geoexplorer_ros.nodes.middleware import prepare_environment
 
 SIGNAL_POLL_S = 0.3
 AnyNode = TypeVar("AnyNode", bound=Node)
@@ -22,13 +21,6 @@ AnyNode = TypeVar("AnyNode", bound=Node)
 
 class Finished(Exception):
     """Raised from a callback when the node's work is done."""
-
-
-def prepare_environment() -> None:
-    os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # for rclpy from wheels
-    after_humble = importlib.util.find_spec("rclpy.event_handler") is not None
-    if after_humble and LOCALHOST.items() <= os.environ.items():
-        del os.environ["ROS_LOCALHOST_ONLY"]  # the other variables say the same, with no warning
 
 
 def run(
@@ -48,6 +40,7 @@ def run(
             raise GeoExplorerError(f"ROS cannot start ({cause}); check the --ros-args") from None
         node, executor = make_node(), SingleThreadedExecutor()
         executor.add_node(node)
+        gc.freeze()  # or each full collection would go through all the libraries, and stall
         with contextlib.suppress(Finished):
             while not signals:
                 executor.spin_once(SIGNAL_POLL_S)

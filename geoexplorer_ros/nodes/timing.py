@@ -1,5 +1,6 @@
 """Times the nodes as processes, over real DDS and UDP."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,6 @@ from geoexplorer_ros.mission.plan import Plan, read_plan
 from geoexplorer_ros.nodes import lineups, messages
 from geoexplorer_ros.nodes.cameras import RAW
 from geoexplorer_ros.nodes.processes import started
-from geoexplorer_ros.nodes.running import prepare_environment
 from geoexplorer_ros.nodes.subscriptions import SENSOR, STREAM
 from geoexplorer_ros.search.goal import Goal
 from geoexplorer_ros.search.grid import Grid
@@ -49,27 +50,29 @@ def time_agent_node(folder: RunFolder, agent: Options, steps: int) -> Iterator[F
     blank = Goal.aerial(np.full((99, 99, 3), 128, np.uint8))
     mission = write_mission(folder.path, replace(episode, goal=blank, grid=Grid(64, 64)))
     frames = [resize(episode.scene.flown[150 * n :][:600], 1920, 1080) for n in range(5)]
-    os.environ.update(sim_environment())
-    prepare_environment()
+    os.environ.update(sim_environment())  # with no profile, as an ordinary driver has none
+    if find_spec("rclpy.event_handler"):
+        del os.environ["ROS_LOCALHOST_ONLY"]  # after Humble it only adds a warning
+    os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
+    os.environ |= {"RCUTILS_LOGGING_USE_STDOUT": "1", "RCUTILS_LOGGING_BUFFERED_STREAM": "0"}
+    members = lineups.flight(folder, mission, agent, {})[:1]
     rclpy.init()
     try:
         for label, quality, count in (
             ("reliable", STREAM, steps),
-            ("best-effort", SENSOR, min(steps, 200)),
+            ("best-effort", SENSOR, min(steps, 100)),
         ):
             aircraft = _Aircraft(read_plan(mission), quality, frames)
             began = time.perf_counter()
-            with started(
-                lineups.flight(folder, mission, agent, {})[:1], lineups.config_file("sim.yaml")
-            ) as (process,):
-                aircraft.spin(lambda: aircraft.ready_s)  # noqa: B023
+            with started(members, lineups.config_file("sim.yaml"), subprocess.PIPE) as (process,):
+                assert process.stdout is not None
+                process.stdout.readline()  # that it is ready; DDS takes up to 3 s more to find it
                 if quality is STREAM:
-                    yield Figure("agent node, ready", aircraft.ready_s - began, "s")
-                    yield Figure(
-                        "agent node, idle with 20 poses a second",
-                        _idle(aircraft, process.pid),
-                        "% of a core",
-                    )
+                    yield Figure("agent node, ready", time.perf_counter() - began, "s")
+                    aircraft.spin(lambda: aircraft.state)  # noqa: B023
+                    for name, poses in (("idle", False), ("idle, with 20 poses a second", True)):
+                        share = _idle(aircraft, process.pid, poses)
+                        yield Figure(f"agent node, {name}", share, "% of a core")
                 yield from _fly(aircraft, process.pid, count, label)
             aircraft.node.destroy_node()
     finally:
@@ -83,9 +86,10 @@ def time_setpoints(folder: RunFolder, agent: Options) -> Iterator[Figure]:
     *members, renderer = lineups.hardware_in_the_loop(folder, mission, "", 0, "px4", agent, link)
     members.append(renderer._replace(parameters={**renderer.parameters, "piloted": True}))
     autopilot = aircraft_over(
-        read_plan(mission), (4, 4), Port(f"udpout:127.0.0.1:{port}"), "px4", 0
+        read_plan(mission), (2, 2), Port(f"udpout:127.0.0.1:{port}"), "px4", 0
     )
     autopilot.heard = arrivals = _Arrivals()
+    gc.freeze()  # a stall of this process would pass for one of the link
     with ExitStack() as stack:
         for _ in range(os.cpu_count() or 1):
             stack.callback((busy := subprocess.Popen([sys.executable, "-c", "while 1: pass"])).wait)
@@ -112,7 +116,7 @@ class _Arrivals(deque):
 class _Aircraft:
     def __init__(self, plan: Plan, quality: Any, frames: list[np.ndarray]) -> None:
         self.node = node = rclpy.create_node("bench", namespace=sim_namespace())
-        self.ready_s, self.state, self.moved_s = 0.0, "", 0.0
+        self.state, self.moved_s = "", 0.0
         self._plan, self._cell, self._sent = plan, (32, 32), 0
         self._frames = [messages.to_image(messages.header(0, ""), frame) for frame in frames]
         self._pose = node.create_publisher(PoseStamped, "pose", STREAM)
@@ -146,13 +150,14 @@ class _Aircraft:
         self._cell = self._cell[0] - round(move.vector.y), self._cell[1] + round(move.vector.x)
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
-        self.ready_s, self.state = self.ready_s or time.perf_counter(), message.status[0].message
+        self.state = message.status[0].message
 
 
-def _idle(aircraft: _Aircraft, pid: int) -> float:
+def _idle(aircraft: _Aircraft, pid: int, poses: bool) -> float:
     began_s, used_s = time.perf_counter(), _processor_s(pid)
     while time.perf_counter() - began_s < IDLE_S:
-        aircraft.send(with_frame=False)
+        if poses:
+            aircraft.send(with_frame=False)
         aircraft.spin(bool, 0.05)
     return 100 * (_processor_s(pid) - used_s) / (time.perf_counter() - began_s)
 
@@ -185,7 +190,8 @@ def _fly(aircraft: _Aircraft, pid: int, steps: int, label: str) -> Iterator[Figu
 
 def _start(aircraft: _Aircraft) -> None:
     aircraft.spin(aircraft.start.service_is_ready)
-    for _ in range(15):  # for the agent to find the camera
+    aircraft.state = ""
+    while aircraft.state not in ("ready", "not found"):  # until it has found the camera
         aircraft.send(with_frame=True)
         aircraft.spin(bool, 0.1)
     reply = aircraft.start.call_async(Trigger.Request())

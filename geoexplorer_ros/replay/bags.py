@@ -9,8 +9,8 @@ from typing import Any
 from rosbags.rosbag2 import Reader
 from rosbags.typesys import Stores, get_typestore
 
-from geoexplorer_ros.camera.encodings import decode_message, header_of
 from geoexplorer_ros.camera.lens import Lens
+from geoexplorer_ros.camera.serialised import SerialisedImage
 from geoexplorer_ros.errors import GeoExplorerError, InputError
 from geoexplorer_ros.flight.track import Fix, Track
 from geoexplorer_ros.pictures import Picture
@@ -53,18 +53,18 @@ def _recording(bag: Reader, folder: Path, delay_s: float) -> Recording:
         lack = "poses (a PoseStamped topic that ends in `pose`)" if pictures else "camera frames"
         topics = ", ".join(sorted(bag.topics))
         raise InputError(f"the bag {folder} has no {lack}, only {topics}; record those too")
-    track = Track(kept=None)
+    track, compressed = Track(kept=None), pictures[0].msgtype == PICTURES[1]
     for fix in sorted(map(Fix.of, messages(poses))):
         track.add(fix)
 
     def decode(time_ns: int) -> Picture:
-        connection, _, content = next(bag.messages(pictures, time_ns, time_ns + 1))
-        return decode_message(deserialize(content, connection.msgtype))
+        _, _, content = next(bag.messages(pictures, time_ns, time_ns + 1))
+        return SerialisedImage(content, compressed).decode()
 
     shots = [
         Shot(at_stamp, partial(decode, time_ns))
         for _, time_ns, content in bag.messages(pictures)
-        if (at_stamp := track.at(header_of(content)[0] / 1e9 - delay_s))
+        if (at_stamp := track.at(SerialisedImage(content, compressed).stamp_ns / 1e9 - delay_s))
     ]
     if not shots:
         raise InputError(f"no frame in {folder} has a pose from its time; check their stamps")
