@@ -238,7 +238,7 @@ def test_clues_and_a_map_over_dds_give_the_moves_of_the_command(
     result = sim(*words, "--episodes", 2, "--output", tmp_path)
     assert result.returncode == 0, result.stderr
     expected = json.loads(cli("search", *words, "--json")[1])
-    assert records(tmp_path)[0] | {"candidates": expected["candidates"]} == expected
+    assert records(tmp_path)[0].items() <= expected.items()
     assert [int(record["position"][1]) for record in records(tmp_path)] == [2, 2]
 
 

@@ -109,7 +109,7 @@ def test_real_frames_land_on_the_mosaic(real):
 def test_goals_cut_from_the_mosaic_are_found_in_real_frames(cli, data, real, tmp_path):
     (recording, poses, fit, _), errors_m = real, []
     mosaic = as_picture(data / "flight/mosaic.jpg", "mosaic")
-    for x, y in itertools.product(range(170, 1700, 240), range(170, 916, 180)):
+    for x, y in itertools.product(range(170, 1700, 140), range(170, 916, 140)):
         if ((goal := mosaic[y - 170 : y + 170, x - 170 : x + 170]) > 250).all(2).mean() > 0.02:
             continue  # it reaches into the blank margin
         Image.fromarray(goal).save(tmp_path / "goal.png", compress_level=0)
