@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 HAS_ROS := $(shell $(PYTHON) -c 'import rclpy' 2>/dev/null && echo yes)
 # ROS from apt imports apt's Python packages, and its compiled messages need the NumPy they were built for.
 ROS_NUMPY = $(if $(HAS_ROS),'numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__[0])').*')
+# Many tests wait for nodes that run in real time.
+PYTEST := pytest -n 2 --dist loadfile
 
 .PHONY: demo test test-oldest lint
 
@@ -12,14 +14,14 @@ demo: $(VENV)/onboard
 	$(BIN)/geoexplorer sim $(ARGS)
 
 test: $(VENV)/development
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m $(PYTEST) $(ARGS)
 
 # The onboard tests on what ROS 2 Humble's Ubuntu has: Python 3.10, NumPy 1.21 and OpenCV 4.5.
 test-oldest:
 	python3.10 -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/pip install --quiet -r requirements-ros.txt -e '.[test]' \
 		numpy==1.21.6 opencv-python-headless==4.5.4.60 onnxruntime==1.17.3 pillow==10.1.0
-	$(VENV)-oldest/bin/python -m pytest --ignore tests/test_install.py $(ARGS)
+	$(VENV)-oldest/bin/python -m $(PYTEST) --ignore tests/test_install.py $(ARGS)
 
 lint: $(VENV)/development
 	$(BIN)/ruff check .

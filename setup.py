@@ -63,8 +63,8 @@ setup(
     extras_require={
         "train": TRAIN,
         "export": [*TRAIN, "onnx>=1.17", "onnxscript>=0.5", "optimum-onnx>=0.1"],
-        "gpu": ["cuda-bindings", "onnx>=1.17", "onnxruntime-gpu", "tensorrt>=10.3"],
-        "test": ["hypothesis", "mavsdk>=4", "pytest<9"],
+        "gpu": ["cuda-bindings>=12.8", "onnx>=1.17", "onnxruntime-gpu", "tensorrt>=10.3"],
+        "test": ["hypothesis", "mavsdk>=4", "pytest<9", "pytest-xdist"],
     },
     entry_points={
         "console_scripts": [

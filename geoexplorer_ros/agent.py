@@ -78,8 +78,9 @@ class Agent:
     def match(self, goal: Goal, tiles: Iterable[PictureSource]) -> np.ndarray:
         """For each north-up tile, the probability that it shows the goal."""
         check_goal(goal)
-        if isinstance(tiles, str) or not isinstance(tiles, Iterable):
-            raise InputError(f"tiles is a {type(tiles).__name__}; give a list of pictures")
+        single = isinstance(tiles, str) or (isinstance(tiles, np.ndarray) and tiles.ndim == 3)
+        if single or not isinstance(tiles, Iterable):
+            raise InputError(f"tiles is one {type(tiles).__name__}; give a list of pictures")
         sight, supports = Sight(self.networks, goal.aerials), []
         likeness = Likeness(self.space, goal) if goal.photos or goal.texts else None
         for tile in (as_picture(tile, "tile") for tile in tiles):

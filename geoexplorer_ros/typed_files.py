@@ -23,8 +23,15 @@ class Settings(BaseModel):
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
                 nearest = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1, 0)[0]
+                for name, section in cls.model_fields.items():
+                    if key in getattr(section.annotation, "model_fields", ()):
+                        raise ValueError(f"{key!r} is out of place; indent it under {name!r}")
                 raise ValueError(f"there is no setting {key!r}; did you mean {nearest!r}?")
         return {} if values is None else values  # a section with nothing under it
+
+
+class _Repeated(Exception):
+    pass
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -38,7 +45,7 @@ class _TextLoader(yaml.BaseLoader):
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
             ((twice, _),) = Counter(key.value for key, _ in node.value).most_common(1)
-            raise yaml.YAMLError(f"{twice} is given twice; merge the two")
+            raise _Repeated(f"{twice} is given twice; merge the two")
         return mapping
 
 
@@ -61,6 +68,8 @@ def read_yaml(path: Path, kind: type[Model], role: str) -> Model:
         if settings is None:
             raise InputError(f"{path} is empty; put the {role} in it")
         return kind.model_validate(settings, context=path.parent)
+    except _Repeated as error:
+        raise InputError(f"{path}: {error}") from None
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).split())
         hint = "save it as UTF-8, indent with spaces, and put single quotes around odd text"

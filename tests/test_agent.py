@@ -101,7 +101,7 @@ def test_a_file_is_read_as_it_is_shown(scene, tmp_path):
     exif, upright = Image.Exif(), crop(scene, 1, 1)
     exif[0x0112] = 6  # stored on its side
     Image.fromarray(np.rot90(upright)).convert("RGBA").save(tmp_path / "é x.PNG", exif=exif)
-    assert np.array_equal(Goal.aerial(tmp_path / "é x.PNG").picture, upright)
+    assert np.array_equal(Goal.aerial(tmp_path / "é x.PNG").aerials[0].picture, upright)
 
 
 def test_a_bad_tile_loses_nothing(agent, scene):

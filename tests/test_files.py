@@ -182,3 +182,27 @@ def test_a_kml_cannot_pull_in_another_file(tmp_path):
     (tmp_path / "a.kml").write_text(f"{doctype}<kml><Polygon>{ring}</Polygon></kml>")
     with pytest.raises(GeoExplorerError, match="cannot read"):
         read_outlines(tmp_path / "a.kml", "area")
+
+
+def test_a_georeferenced_map_is_placed_under_a_georeferenced_area(cli, scene, tmp_path):
+    wider = np.pad(scene.flown, ((750, 750), (750, 750), (0, 0)), constant_values=90)
+    for name, picture, centre in (
+        ("area", scene.flown, CENTRE),
+        ("map", wider, CENTRE),
+        ("far", wider, LatLon(1, 1)),
+    ):
+        write_geotiff(tmp_path / f"{name}.tif", picture.transpose(2, 0, 1), len(picture), centre)
+    words = (
+        "search",
+        "--area",
+        tmp_path / "area.tif",
+        "--goal",
+        "1,4",
+        "--start",
+        "4,0",
+        "--budget",
+        0,
+    )
+    guess = json.loads(cli(*words, "--map", tmp_path / "map.tif", "--json")[1])["position"]
+    assert guess == pytest.approx([1.5, 4.5], abs=0.2)
+    assert "shows none of" in cli(*words, "--map", tmp_path / "far.tif")[2]

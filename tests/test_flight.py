@@ -20,6 +20,7 @@ from geoexplorer_ros.geo.orthophoto import Orthophoto
 from geoexplorer_ros.journal.folders import RunFolder
 from geoexplorer_ros.journal.reader import read_journal
 from geoexplorer_ros.mission.plan import read_plan
+from geoexplorer_ros.report.story import Story
 from geoexplorer_ros.sim.flight_modes import PILOTED
 from geoexplorer_ros.sim.lockstep import Lockstep
 
@@ -166,6 +167,13 @@ def moved_to(*position_m):
         ("px4", setting("GF_MAX_HOR_DIST", 60.0), "GF_MAX_HOR_DIST above 118"),
         ("px4", setting("RTL_RETURN_ALT", 300.0), "RTL_RETURN_ALT is 300"),
         ("px4", lambda f: f.modes.settings.pop("RTL_TYPE"), "did not give RTL_TYPE"),
+        ("px4", setting("COM_RC_IN_MODE", 4), "sticks are disabled"),
+        (
+            "px4",
+            lambda f: f.modes.settings.update(RTL_RETURN_ALT=99.0, GF_MAX_VER_DIST=60.0),
+            "above the fence",
+        ),
+        ("ardupilot", setting("FS_EKF_THRESH", 0.0), "FS_EKF_THRESH"),
         ("ardupilot", setting("BATT_FS_LOW_ACT", 0), "BATT_FS_LOW_ACT"),
         ("ardupilot", setting("BATT_LOW_VOLT", 0.0), "no threshold"),
         ("ardupilot", setting("FENCE_ENABLE", 0), "FENCE_ENABLE"),
@@ -291,9 +299,9 @@ def test_without_camera_or_agent_it_holds_says_why_and_returns(hover, flavour, p
 
 
 def test_a_camera_that_comes_back_in_time_lets_the_search_go_on(hover):
-    flight = hover().under_way()
+    flight = hover(limits={"hold_s": 60}).under_way()
     camera, flight.camera = flight.camera, None
-    flight.run(7)
+    flight.run(30)
     flight.camera = camera
     flight.fly()
     assert flight.told("Search goes on") and flight.error_m() < CELL_M / 4
@@ -478,6 +486,7 @@ def test_a_full_disk_loses_nothing_and_is_told(hover, monkeypatch):
         patch.setattr(Path, "open", full)
         flight.fly()
         assert flight.error_m() < CELL_M / 4 and flight.told("No space left")
+        flight.run(4)
         assert "free some space" in flight.order("start")[1]
     flight.searcher.note("there is room again", flight.clock_s)
     assert read_journal(flight.searcher.journal.path).outcome == "found"
@@ -538,3 +547,42 @@ def test_a_second_aircraft_on_the_link_is_not_guessed_between(hover):
     flight.wire.incoming.extend(other.heartbeat_encode(2, 12, 0, 0, 4).pack(other) + b"noise\xfd")
     flight.run(1)
     assert "set system_id" in flight.order("start")[1]
+
+
+def test_a_low_start_must_still_clear_the_ridge_on_the_way_home(hover, tmp_path):
+    ridge = write_terrain(
+        tmp_path / "dem.tif", lambda east, north: 700 + 20 * (abs(east + 100) < 9)
+    )
+    flight = hover(ground=ridge, home=str(LocalFrame(CENTRE).to_earth(-150, 0)))
+    flight.modes.settings |= {"RTL_RETURN_ALT": 20.0, "RTL_CONE_ANG": 45}
+    moved_to(110, -40, 20)(flight)
+    reason = flight.order("start")[1]
+    assert "RTL_RETURN_ALT is 20; set it from 36" in reason and "RTL_CONE_ANG" in reason
+
+
+def test_no_start_while_the_aircraft_is_moving(hover):
+    flight = hover()
+    flight.modes.airframe.velocity[:] = 6, 0, 0
+    flight.run(0.3)
+    assert "stop it first" in flight.order("start")[1]
+
+
+def test_an_abort_reaches_an_agent_that_was_down(hover):
+    flight = hover().under_way()
+    flight.searcher = None
+    assert flight.order("abort")[0]
+    flight.run(2)
+    flight.restart_agent()
+    flight.run(2)
+    assert not flight.order("resume")[0] and not hover().order("resume")[0]
+
+
+def test_a_simulations_journal_is_marked_and_never_resumed_with_real_frames(hover):
+    flight = hover().under_way()
+    assert Story.of(read_journal(flight.searcher.journal.path)).title.startswith("SIMULATED")
+    flight = hover()
+    flight.restart_agent()
+    real = flight.searcher.on_frame
+    flight.searcher.on_frame = lambda frame, now_s, rendered: real(frame, now_s)
+    flight.run(2)
+    assert "no unfinished search" in flight.order("resume")[1]

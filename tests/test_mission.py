@@ -226,3 +226,11 @@ def test_one_mission_is_planned_searched_and_reported(cli, scene, tmp_path):
     assert truth.distance_m(LatLon(result["estimate"]["lat"], result["estimate"]["lon"])) < 1
     assert "report-0001.gpx" in cli("report")[1]
     assert "does not go with" in cli("search", "--mission", mission, "--text", "a barn")[2]
+
+
+def test_a_power_line_in_a_no_fly_file_is_not_passed_over(plan_of, tmp_path):
+    zone = {"type": "Polygon", "coordinates": [ring(box(0, 0, 5, 5))]}
+    line = {"type": "LineString", "coordinates": ring(box(-30, -30, 30, 30))[:2]}
+    (tmp_path / "z.json").write_text(json.dumps({"geometries": [zone, line]}))
+    with pytest.raises(GeoExplorerError, match="lines or points"):
+        plan_of(no_fly="z.json")

@@ -16,7 +16,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from geoexplorer_ros.camera.rectify import Mount, Projection, Square
 from geoexplorer_ros.flight.track import Fix
-from geoexplorer_ros.geo.attitudes import enu_from_ned
+from geoexplorer_ros.geo.attitudes import enu_from_ned, heading_deg
 from geoexplorer_ros.geo.frames import LatLon
 from geoexplorer_ros.geo.orthophoto import Orthophoto
 from geoexplorer_ros.mission.plan import read_plan
@@ -71,16 +71,11 @@ def test_a_bag_is_searched_along_its_own_route(cli, scene, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def real(data, tmp_path_factory):
+def real(data):
     """The recording, and for each frame points on the ground with their pixels in the mosaic."""
     with (data / "flight/frames.csv").open() as file:
         rows = list(csv.DictReader(file))
-    poses = tmp_path_factory.mktemp("flight") / "poses.csv"
-    turned = [row for row in rows if int(row["file"][4:8]) in TURNED_BY_A_VIEWER]
-    poses.write_text(
-        "file,heading_deg\n" + "".join(f"{r['file']},{float(r['yaw_deg']) + 180}\n" for r in turned)
-    )
-    recording, pairs = read_photos(data / "flight", poses, None), []
+    recording, pairs = read_photos(data / "flight", None, None), []
     ramp = np.dstack([*np.meshgrid(np.arange(1280), np.arange(720)), np.zeros((720, 1280))]).astype(
         "f4"
     )
@@ -98,22 +93,29 @@ def real(data, tmp_path_factory):
         )
     ground, pixels = (np.array(part) @ (1, 1j) for part in zip(*pairs, strict=True))
     fit = np.polyfit(pixels.conj().ravel(), ground.ravel(), 1)  # a turn, a scale and a shift
-    return recording, poses, fit, np.abs(np.polyval(fit, pixels.conj()) - ground)
+    return recording, fit, np.abs(np.polyval(fit, pixels.conj()) - ground)
+
+
+def test_frames_that_a_viewer_turned_are_noticed_or_can_be_stated(data, real, tmp_path):
+    assert [int(note[4:8]) for note in real[0].notes if "upside" in note] == [*TURNED_BY_A_VIEWER]
+    (poses := tmp_path / "poses.csv").write_text("File;Heading_deg\ndji_0024.jpg;-12,5\n")
+    stated = read_photos(data / "flight", poses, None)
+    assert heading_deg(stated.shots[6].fix.attitude) == pytest.approx(347.5)
 
 
 def test_real_frames_land_on_the_mosaic(real):
-    print(f"median {np.median(real[3]):.2f} m, worst frame {np.median(real[3], 1).max():.2f} m")
-    assert len(real[3]) == 18 and np.median(real[3]) < 3
+    print(f"median {np.median(real[2]):.2f} m, worst frame {np.median(real[2], 1).max():.2f} m")
+    assert len(real[2]) == 18 and np.median(real[2]) < 3
 
 
 def test_goals_cut_from_the_mosaic_are_found_in_real_frames(cli, data, real, tmp_path):
-    (recording, poses, fit, _), errors_m = real, []
+    (recording, fit, _), errors_m = real, []
     mosaic = as_picture(data / "flight/mosaic.jpg", "mosaic")
     for x, y in itertools.product(range(170, 1700, 140), range(170, 916, 140)):
         if ((goal := mosaic[y - 170 : y + 170, x - 170 : x + 170]) > 250).all(2).mean() > 0.02:
             continue  # it reaches into the blank margin
         Image.fromarray(goal).save(tmp_path / "goal.png", compress_level=0)
-        words = "--goal", tmp_path / "goal.png", "--poses", poses, "--json"
+        words = "--goal", tmp_path / "goal.png", "--json"
         status, output, _ = cli("replay", data / "flight", *words)
         found, truth = json.loads(output)["candidates"][0], np.polyval(fit, x - 1j * y)
         error_m = abs(

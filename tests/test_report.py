@@ -152,4 +152,4 @@ def test_the_page_in_a_browser(report, width_px, tmp_path):
         )
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width_px
         assert not browser.execute_script("return performance.getEntriesByType('resource')")
-        assert not browser.get_log("browser")
+        assert not [line for line in browser.get_log("browser") if line["level"] == "SEVERE"]

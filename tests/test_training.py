@@ -107,12 +107,12 @@ def test_a_tiny_model_learns_through_dm_ce_and_export(cli, trained, images, tmp_
 
 
 def test_export_fails_and_writes_nothing_if_the_graphs_disagree(trained, tmp_path, monkeypatch):
-    def crooked(graph):
-        if "observation" in graph.inputs:
+    def crooked(name, graph):
+        if name == "policy":
             graph = graph._replace(
                 module=type(graph.module)(Policy(PolicyModel(**TINY["policy"]), 64))
             )
-        return honest(graph)
+        return honest(name, graph)
 
     honest = bundling.to_onnx
     monkeypatch.setattr(bundling, "to_onnx", crooked)
@@ -275,7 +275,7 @@ def test_shipped_recipes_are_valid(name):
     ("text", "cause"),
     [
         ("dm: {alpa: 1}", "did you mean 'alpha'"),
-        ("ce: {beta: -1}", "ce.beta is -1"),
+        ("ce: {beta: -1}", "ce.beta is '-1'"),
         ("dm: [", "not valid YAML"),
         ("dm: {steps: 1}\ndm: {alpha: 0}", "dm is given twice"),
         ("", "is empty"),

@@ -30,8 +30,8 @@ def time_published(tiles: Sequence[Picture], scratch: Path) -> dict[str, float]:
     encoder, policy = PublishedEncoder().eval(), PublishedPolicy().eval()
     seconds = {"load": time.perf_counter() - began, "step": _step_s(encoder, policy, tiles)}
     seconds["goal"] = seconds_of(lambda: encoder(pixels_of(tiles[0])), 5)
-    examples = (encoder, pixels_of(tiles[0])), (policy, torch.zeros(1, 4, WIDTH))
-    int8_encoder, int8_policy = (_in_int8(*pair, scratch / "graph.onnx") for pair in examples)
+    int8_encoder = _in_int8(encoder, pixels_of(tiles[0]), scratch / "encoder.onnx")
+    int8_policy = _in_int8(policy, torch.zeros(1, 4, WIDTH), scratch / "policy.onnx")
     seconds["int8 step"] = _step_s(int8_encoder, int8_policy, tiles)
     return {name: 1000 * value for name, value in seconds.items()}
 

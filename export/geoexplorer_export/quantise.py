@@ -1,7 +1,6 @@
 """Int8 quantisation for ONNX Runtime on the CPU, calibrated on the inputs of real searches."""
 
 import logging
-import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +10,8 @@ import onnx
 from onnx.helper import make_node
 from onnxruntime import quantization
 
+from geoexplorer_export.layers import large_layers
 from geoexplorer_ros.search.evidence import Floats
-
-MIN_WEIGHTS = 16_000  # smaller layers cost little, and the first and last are the most sensitive
-LAYERS = ("Conv", "Gemm", "MatMul")
 
 
 class _Samples(quantization.CalibrationDataReader):
@@ -23,12 +20,6 @@ class _Samples(quantization.CalibrationDataReader):
 
     def get_next(self) -> dict[str, Floats] | None:
         return next(self._feeds, None)
-
-
-def large_layers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
-    layers = (node for node in model.graph.node if node.op_type in LAYERS)
-    return [node for node in layers if sizes.get(node.input[1], 0) >= MIN_WEIGHTS]
 
 
 def quantise(model: onnx.ModelProto, samples: Sequence[Sequence[Floats]]) -> onnx.ModelProto:

@@ -44,7 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     in_the_field = plan, search, sim, doctor, replay, report
     for module in (*in_the_field, evaluate, bench, data, train, ablate, export):
         module.register(verbs)
-    args = parser.parse_args(argv)
+    args, extra = parser.parse_known_args(argv)
+    if extra:
+        args.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     try:
         return args.run(args) or 0
     except (GeoExplorerError, OSError) as error:

@@ -26,7 +26,7 @@ def add_verb(
         epilog="examples:" + "".join(f"\n  %(prog)s {example}".rstrip() for example in examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, parser=parser)
     return parser
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 from typing import TYPE_CHECKING, Any
 
 from geoexplorer_ros.cli import options
@@ -15,7 +14,7 @@ centre      {centre[0]:.6f}, {centre[1]:.6f}
 grid        {rows} by {cols} cells of {cell_m:.1f} m; {open_cells} may be entered
 height      {height_m:.0f} m above the ground
 budget      {budget} moves: {distance_m:,.0f} m and {minutes:.0f} min at the most
-battery     {moves_a_battery} moves on each, so at most {batteries} for the budget"""
+battery     {moves_a_battery} moves on each"""
 
 
 def register(verbs: options.Verbs) -> None:
@@ -53,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     if not args.json:
         print(sketch_plan(plan, brief), "", SUMMARY.format(**facts), sep="\n")
         for label, lines in (
-            ("barred", [f"{n} cells {why}" for why, n in plan.barred.items()]),
+            ("barred", [f"{n} {why}" for why, n in plan.barred.items()]),
             ("note", facts["notes"]),
         ):
             print(*(f"{label:12}{line}\n" for line in lines), sep="", end="", flush=True)
@@ -101,6 +100,5 @@ def _facts(plan: "Plan") -> dict[str, Any]:
         "distance_m": plan.budget * cell_m,
         "minutes": plan.budget * plan.move_s / 60,
         "moves_a_battery": each,
-        "batteries": math.ceil(max(plan.budget, 1) / max(each, 1)),
         "notes": notes,
     }

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -51,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
         passive.replay(
             agent, recording, optics, replace(brief, name=source.resolve().name), journal
         )
+    for note in recording.notes:
+        print(note, file=sys.stderr)
     summary = report.tell(journal, None, args.json)
     if args.json:
         print(json.dumps(summary))

@@ -26,7 +26,7 @@ from geoexplorer_ros.sim.episodes import TOLERANCE_CELLS, Episode, draw_episodes
 from geoexplorer_ros.sim.lockstep import Lockstep
 from geoexplorer_ros.sim.made_up_mission import write_mission
 
-CELL_M, MAX_WIND_M_PER_S = 38.0, 7.0  # such cells are seen from about 100 m
+CELL_M, MAX_WIND_M_PER_S = 38.0, 7.0  # such cells are seen from about 50 m
 
 
 class Flight(NamedTuple):

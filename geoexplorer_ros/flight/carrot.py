@@ -33,6 +33,7 @@ class Carrot:
         """With no target it stays where it is."""
         seconds, self._time_s = min(now_s - self._time_s, LONGEST_STEP_S), now_s
         if target is None:
+            self._progress = now_s, self.point
             return
         limits, (east, north, up) = self._plan.limits, self.point
         away_m = math.dist((east, north), target[:2])

@@ -18,6 +18,7 @@ from geoexplorer_ros.flight.mavlink.autopilot import Autopilot
 from geoexplorer_ros.flight.mavlink.flavours import mavlink
 from geoexplorer_ros.flight.mavlink.port import Port
 from geoexplorer_ros.flight.sortie import Limits
+from geoexplorer_ros.inference.backends import FALLBACK
 from geoexplorer_ros.mission.brief import brief_of
 from geoexplorer_ros.mission.plan import Plan, read_plan
 from geoexplorer_ros.nodes.processes import require_rclpy
@@ -39,7 +40,8 @@ def examine(
     agent = plan = None
     try:
         agent = load()
-        yield Check("bundle and back end", True, agent.networks.backend.name)
+        backend = agent.networks.backend.name
+        yield Check("bundle and back end", FALLBACK not in backend, backend)
     except GeoExplorerError as error:
         yield Check("bundle and back end", False, str(error))
     try:

@@ -27,9 +27,9 @@ CHOICES = {  # the safe values, and what to tell the pilot
 # Each entry is the names of one setting in the releases that have it.
 OTHERS = {
     PX4: "COM_OF_LOSS_T COM_RC_OVERRIDE|MAN_OVERRIDE_SPD GF_MAX_HOR_DIST GF_MAX_VER_DIST "
-    "RTL_RETURN_ALT RTL_TYPE",
+    "COM_RC_IN_MODE RTL_RETURN_ALT RTL_TYPE RTL_CONE_ANG",
     ARDUCOPTER: "BATT_LOW_VOLT BATT_LOW_MAH FENCE_TYPE FENCE_RADIUS FENCE_ALT_MAX "
-    "RTL_ALT|RTL_ALT_M",
+    "FS_EKF_THRESH RTL_ALT|RTL_ALT_M RTL_CONE_SLOPE",
 }
 MAX_OFFBOARD_LOSS_S = 3.0
 
@@ -66,6 +66,8 @@ def faults(flavour: Flavour, settings: Settings, reach: Reach | None) -> Iterato
 def _px4(settings: Settings, reach: Reach | None) -> Iterator[str]:
     if not 0 <= settings["COM_OF_LOSS_T"] <= MAX_OFFBOARD_LOSS_S:
         yield f"COM_OF_LOSS_T is {settings['COM_OF_LOSS_T']:g} s; set it to 1"
+    if settings["COM_RC_IN_MODE"] == 4:
+        yield "the sticks are disabled; set COM_RC_IN_MODE to 0"
     if "MAN_OVERRIDE_SPD" in settings and settings["MAN_OVERRIDE_SPD"] < 0:
         yield "the sticks cannot take over; set MAN_OVERRIDE_SPD to 1"
     if "MAN_OVERRIDE_SPD" not in settings and not int(settings["COM_RC_OVERRIDE"]) & 2:
@@ -74,18 +76,20 @@ def _px4(settings: Settings, reach: Reach | None) -> Iterator[str]:
         yield f"RTL_TYPE is {settings['RTL_TYPE']:g}; set it to 0, which flies straight home"
     radius, top = ((name, settings[name]) for name in ("GF_MAX_HOR_DIST", "GF_MAX_VER_DIST"))
     yield from _fence(radius, top, bool(settings["fence points"]), reach)
-    yield from _return_height("RTL_RETURN_ALT", settings, 1, reach)
+    yield from _return_height("RTL_RETURN_ALT", 1, "RTL_CONE_ANG", top[1], settings, reach)
 
 
 def _arducopter(settings: Settings, reach: Reach | None) -> Iterator[str]:
     if max(settings["BATT_LOW_VOLT"], settings["BATT_LOW_MAH"]) <= 0:
         yield "the battery failsafe has no threshold; set BATT_LOW_VOLT or BATT_LOW_MAH"
+    if settings["FS_EKF_THRESH"] <= 0:
+        yield "the position failsafe is off; set FS_EKF_THRESH to 0.8"
     has_top, has_circle, has_polygon = (int(settings["FENCE_TYPE"]) >> bit & 1 for bit in range(3))
     radius = "FENCE_RADIUS, with bit 1 of FENCE_TYPE,", settings["FENCE_RADIUS"] * has_circle
     top = "FENCE_ALT_MAX, with bit 0 of FENCE_TYPE,", settings["FENCE_ALT_MAX"] * has_top
     yield from _fence(radius, top, bool(has_polygon and settings["fence points"]), reach)
     name, per_metre = ("RTL_ALT_M", 1) if "RTL_ALT_M" in settings else ("RTL_ALT", 100)
-    yield from _return_height(name, settings, per_metre, reach)
+    yield from _return_height(name, per_metre, "RTL_CONE_SLOPE", top[1], settings, reach)
 
 
 def _fence(
@@ -101,11 +105,16 @@ def _fence(
 
 
 def _return_height(
-    name: str, settings: Settings, per_metre: int, reach: Reach | None
+    name: str, per_metre: int, cone: str, top_m: float, settings: Settings, reach: Reach | None
 ) -> Iterator[str]:
-    if (
-        reach
-        and not reach.return_height_m <= settings[name] / per_metre <= reach.max_return_height_m
-    ):
+    """Within the cone around home, an aircraft returns below the height that is set."""
+    height_m = settings[name] / per_metre
+    if 0 < top_m <= height_m:
+        yield f"{name} is {settings[name]:g}, above the fence; lower it, or raise the fence"
+    if reach is None:
+        return
+    if not reach.return_height_m <= height_m <= reach.max_return_height_m:
         low, high = max(reach.return_height_m, 0) * per_metre, reach.max_return_height_m * per_metre
         yield f"{name} is {settings[name]:g}; set it from {low + 0.5:.0f} to {high - 0.5:.0f}"
+    if reach.return_height_m > 0 and settings[cone]:
+        yield f"the way home must clear high ground; set {cone} to 0"

@@ -51,8 +51,8 @@ class Layout:
     def centres(self) -> tuple[np.ndarray, np.ndarray]:
         """east_m and north_m, each [rows, cols]."""
         rows, cols = np.indices(self.grid.shape)
-        east_m, north_m = self.centre((rows, cols))
-        return np.asarray(east_m), np.asarray(north_m)
+        east_m, north_m = self.centre((0, 0))
+        return east_m + cols * self.cell_size_m, north_m - rows * self.cell_size_m
 
     def position_at(self, east_m: float, north_m: float) -> Position:
         row = self.grid.rows - (north_m - self.south_m) / self.cell_size_m

@@ -70,6 +70,7 @@ class Link:
         self._health: tuple[float, Health] | None = None
         self._target: tuple[float, Point] | None = None
         self._told: object = None
+        self._abort_owed = False
         self._attitude: object = None
         # Of the attempt in hand.
         self._attempt, self._order = 0, ""
@@ -85,11 +86,15 @@ class Link:
             in_control = self.phase in (Phase.ENGAGING, Phase.FLYING)
             self._stop(_Exit(order == "abort" and self._returns_afterwards, f"told to {order}"))
             self._ask_agent(order, _no_reply if in_control else reply)
+            self._abort_owed = order == "abort" or self._abort_owed
             if in_control:
                 reply(True, "handing back")
         elif self.phase is not Phase.STANDBY:
             reply(False, f"the link is already {self.phase.value}; pause first")
+        elif order == "resume" and self._abort_owed:
+            reply(False, "the search was aborted; start a new one")
         else:
+            self._abort_owed = False
             self._attempt, self._order, self._reply = self._attempt + 1, order, reply
             self._target, self._exit, self._sent_s = None, None, -math.inf
             self._enter(Phase.CHECKING)
@@ -103,6 +108,8 @@ class Link:
         if health.warning and not (self._health and self._health[1].warning):
             self._say(health.warning, warning=True)
         self._health = self._now_s, health
+        if self._abort_owed and health.resumable:  # the agent was down when it was told
+            self._ask_agent("abort", _no_reply)
 
     def on_result(self, result: Result) -> None:
         if self.phase in (Phase.BRIEFING, Phase.ENGAGING, Phase.FLYING, Phase.LEAVING):
@@ -320,6 +327,9 @@ class Link:
 
     def _let_go(self, reason: str) -> None:
         self._say(f"Search has let go: {reason}", warning=self.phase is not Phase.LEAVING)
+        telemetry = self._autopilot.telemetry
+        if telemetry and telemetry.armed and telemetry.mode == telemetry.flavour.ours:
+            self._say("TAKE OVER: change the mode", warning=True)
         self._enter(Phase.STANDBY)
         self._ask_agent("pause", _no_reply)
 

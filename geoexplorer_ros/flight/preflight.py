@@ -1,5 +1,6 @@
 """The checks before the link takes control. Each fault says how to mend it."""
 
+import math
 from collections.abc import Iterator
 
 import cv2
@@ -8,10 +9,11 @@ import shapely
 
 from geoexplorer_ros.errors import InputError
 from geoexplorer_ros.flight import failsafes
-from geoexplorer_ros.flight.mavlink.telemetry import Home, Telemetry
+from geoexplorer_ros.flight.mavlink.telemetry import Home, Position, Telemetry
 from geoexplorer_ros.mission.plan import Plan, shadowed
 
 MAX_DATUM_GAP_M = 25.0  # between the autopilot's and the elevation model's height of home
+MAX_START_M_PER_S = 2.0
 WAY_POINTS = 300  # at which the ground is looked up on each way home
 
 
@@ -32,6 +34,8 @@ def state_faults(telemetry: Telemetry, now_s: float) -> Iterator[str]:
     if telemetry.mode not in flavour.startable:
         modes = flavour.mode_name(telemetry.mode), flavour.mode_name(flavour.hold)
         yield "the mode is {}; stop the aircraft first, as with {}".format(*modes)
+    if telemetry.position and math.hypot(*telemetry.position.velocity_enu) > MAX_START_M_PER_S:
+        yield "the aircraft is moving; stop it first"
     if telemetry.home is None:
         yield "the autopilot has no home; wait for it"
     if telemetry.battery is None:
@@ -62,13 +66,13 @@ def setting_faults(plan: Plan | None, telemetry: Telemetry) -> Iterator[str]:
     reach = None
     if plan and telemetry.home:
         try:
-            reach = _reach(plan, telemetry.home)
+            reach = _reach(plan, telemetry.home, telemetry.position if telemetry.airborne else None)
         except InputError as error:
             yield str(error)
     yield from failsafes.faults(telemetry.flavour, telemetry.settings, reach)
 
 
-def _reach(plan: Plan, home: Home) -> failsafes.Reach:
+def _reach(plan: Plan, home: Home, aircraft: Position | None) -> failsafes.Reach:
     layout, limits, open_ = plan.layout, plan.limits, plan.layout.grid.open
     plan.place_near(home.place, "home")
     *home_m, home_up_m = home_in_map(plan, home)
@@ -89,7 +93,10 @@ def _reach(plan: Plan, home: Home) -> failsafes.Reach:
         )
     assert layout.altitudes_m is not None
     # It returns at its own height if that is greater, and may be on its way to a lower cell.
-    lowest_m = cv2.erode(np.where(open_, layout.altitudes_m, np.inf), None)[open_]
+    flown_m = np.where(open_, layout.altitudes_m, np.inf)
+    if aircraft and (cell := layout.cell_at(*plan.frame.to_local(aircraft.place))):
+        flown_m[cell] = min(flown_m[cell], home_up_m + aircraft.above_home_m)
+    lowest_m = cv2.erode(flown_m, None)[open_]
     too_low = lowest_m < floors_m
     highest_m = max(layout.altitudes_m[open_].max(), floors_m.max())
     return failsafes.Reach(

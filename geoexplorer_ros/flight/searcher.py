@@ -31,13 +31,14 @@ class Searcher:
         self.moves_affordable = MAX_BUDGET
         self._pose_s = self._frame_s = -2 * SILENCE_S  # when each was last heard
         self._delay_s, self._needs_stream, self._rendered = 0.0, False, False
-        self._layout_digest, self._journal_waits = "", False
+        self._prepared: Brief | None = None
+        self._journal_waits: dict[bool, bool] = {}  # for real frames, and for rendered ones
         self.cells_missed = 0
 
     def prepare(self, brief: Brief) -> None:
         """Tell it on the ground which search is to come, so that its health can say."""
-        self._layout_digest = brief.layout.digest
-        self._journal_waits = bool(self._unfinished(brief))
+        self._prepared = brief
+        self._journal_waits = {kind: bool(self._unfinished(brief, kind)) for kind in (False, True)}
 
     @property
     def under_way(self) -> bool:
@@ -47,7 +48,10 @@ class Searcher:
         if self.under_way:
             raise InputError("a search is under way; resume it, or abort it first")
         sortie = self._new_sortie(agent, briefed := brief(), limits, now_s)
-        self._begin(sortie, briefed, now_s, self._latest(briefed, header_only=True), b"")
+        self._open_journal(
+            briefed, now_s, self._latest(briefed, self._rendered, header_only=True), b""
+        )
+        self.sortie = sortie
         for note in briefed.notes:
             self.note(note, now_s)
 
@@ -60,8 +64,11 @@ class Searcher:
                 self.sortie.pause()
             self.sortie.resume(now_s)
             return self.note("resumed", now_s)
-        if (earlier := self._unfinished(briefed := brief())) is None:
-            raise InputError("there is no unfinished search for this goal and area; call start")
+        if (earlier := self._unfinished(briefed := brief(), self._rendered)) is None:
+            raise InputError(
+                "no unfinished search has this goal and these very cells; "
+                "undo any change to the mission, or call start"
+            )
         sortie = self._new_sortie(agent, briefed, limits, now_s)
         sortie.pause()
         for step in earlier.steps:
@@ -70,7 +77,8 @@ class Searcher:
                 step.cell, None if step.tile is None else decompress(step.tile), step.move
             )
         sortie.resume(now_s)
-        self._begin(sortie, briefed, now_s, earlier, earlier.body())
+        self._open_journal(briefed, now_s, earlier, earlier.body())
+        self.sortie = sortie
         self.note(f"resumed from {earlier.path.parent.name}/{earlier.path.name}", now_s)
 
     def pause(self, now_s: float) -> None:
@@ -79,7 +87,14 @@ class Searcher:
 
     def abort(self, now_s: float, resumable: bool = False) -> None:
         """A node that is stopped, as for a battery swap, leaves its journal `resumable`."""
-        self._require_sortie().abort()
+        waiting = (
+            self._prepared and not self.sortie and self._unfinished(self._prepared, self._rendered)
+        )
+        if self._prepared and waiting:
+            self._journal_waits[self._rendered] = False
+            self._open_journal(self._prepared, now_s, waiting, waiting.body())
+        else:
+            self._require_sortie().abort()
         text = "the agent was stopped" if resumable else "aborted"
         self._note_with_candidates(text, now_s, ends=not resumable)
 
@@ -122,9 +137,12 @@ class Searcher:
 
     def health(self, limits: Limits, now_s: float) -> Health:
         warning = (self.journal and self.journal.failure) or ""
-        resumable = self.under_way if self.sortie else self._journal_waits
+        resumable = (
+            self.under_way if self.sortie else self._journal_waits.get(self._rendered, False)
+        )
+        layout = self._prepared.layout.digest if self._prepared else ""
         trouble = self._trouble(limits, now_s) or ""
-        return Health(trouble, warning, self._layout_digest, self._rendered, resumable)
+        return Health(trouble, warning, layout, self._rendered, resumable)
 
     def _trouble(self, limits: Limits, now_s: float) -> str | None:
         searching = self.sortie is not None and self.sortie.state is State.SEARCHING
@@ -152,27 +170,29 @@ class Searcher:
         search = agent.search(brief.goal, brief.layout.grid, cell, brief.budget, brief.prior)
         return Sortie(search, brief.layout, self.track, limits, fix, now_s)
 
-    def _begin(
-        self, sortie: Sortie, brief: Brief, now_s: float, latest: "Journal | None", earlier: bytes
+    def _open_journal(
+        self, brief: Brief, now_s: float, latest: "Journal | None", earlier: bytes
     ) -> None:
         journal = JournalWriter(self._folder.next_journal(), brief.layout.grid, brief.layout)
         flight = latest.header.flight + 1 if latest and latest.header else 1
         about = brief.name, brief.goal, brief.budget, brief.backdrop
-        journal.begin(now_s, *about, brief.key, flight, earlier)
-        self.sortie, self.journal = sortie, journal
+        journal.begin(now_s, *about, brief.key, flight, earlier, self._rendered)
+        self.journal = journal
 
-    def _unfinished(self, brief: Brief) -> "Journal | None":
-        latest = self._latest(brief)
+    def _unfinished(self, brief: Brief, rendered: bool) -> "Journal | None":
+        latest = self._latest(brief, rendered)
         return latest if latest and latest.outcome == "unfinished" else None
 
-    def _latest(self, brief: Brief, header_only: bool = False) -> "Journal | None":
+    def _latest(self, brief: Brief, rendered: bool, header_only: bool = False) -> "Journal | None":
         from geoexplorer_ros.journal.reader import latest_journal  # pydantic loads slowly
 
-        return latest_journal(self._folder.parent, brief.key, header_only)
+        return latest_journal(self._folder.parent, brief.key, rendered, header_only)
 
     def _note_with_candidates(self, text: str, now_s: float, ends: bool = False) -> None:
-        if self.journal and self.sortie:
-            self.journal.event(now_s, text, self.sortie.search.candidates(), ends)
+        if self.journal:
+            self.journal.event(
+                now_s, text, self.sortie.search.candidates() if self.sortie else (), ends
+            )
 
     def _require_sortie(self) -> Sortie:
         if self.sortie is None:

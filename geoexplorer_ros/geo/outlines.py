@@ -30,6 +30,7 @@ class Outlines(NamedTuple):
     drawn: Sequence[Rings]
     fences: Sequence[Rings] = ()  # to stay inside
     no_fly: Sequence[Rings] = ()
+    loose: bool = False  # it also has lines or points
 
 
 def read_outlines(path: Path, role: str) -> Outlines:
@@ -51,18 +52,19 @@ def read_outlines(path: Path, role: str) -> Outlines:
             found = _plan(document)
         else:
             found = Outlines(_in_degrees(list(_geojson(document)), document.get("crs")))
-        found = Outlines(*([list(map(_ring, rings)) for rings in part if rings] for part in found))
+        drawn, fences, no_fly = ([[*map(_ring, p)] for p in part if p] for part in found[:3])
+        found = Outlines(drawn, fences, no_fly, loose=not all(found.drawn))
     except (
         *(ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError),
         *(SyntaxError, zipfile.BadZipFile, zlib.error, ProjError),
     ) as error:
         raise InputError(f"cannot read the {role} {path} ({error}); export it again") from None
-    if not any(found):
+    if not any(found[:3]):
         raise InputError(
             f"the {role} {path} has no polygon, only lines, points or nothing; "
             "draw the outline as a polygon, or in QGroundControl as a survey or a fence"
         )
-    if sum(len(ring) for part in found for rings in part for ring in rings) > MAX_VERTICES:
+    if sum(len(ring) for part in found[:3] for rings in part for ring in rings) > MAX_VERTICES:
         raise InputError(f"the {role} {path} has over {MAX_VERTICES:,} vertices; simplify it")
     return found
 
@@ -97,10 +99,13 @@ def _ring(points: Any) -> np.ndarray:
 
 
 def _geojson(item: Any) -> Iterator[Rings]:
+    """A line or a point has no rings."""
     if item.get("type") == "Polygon":
         yield item["coordinates"]
     elif item.get("type") == "MultiPolygon":
         yield from item["coordinates"]
+    elif "coordinates" in item:
+        yield []
     for part in (*item.get("features", ()), *item.get("geometries", ()), item.get("geometry")):
         if part:
             yield from _geojson(part)
@@ -126,6 +131,7 @@ def _kml(content: bytes) -> Iterator[Rings]:
     from lxml import etree  # the agent has no other use for its memory
 
     root = etree.fromstring(content, etree.XMLParser(resolve_entities=False))
+    yield from ([] for _ in root.iter("{*}LineString", "{*}Point"))
     for polygon in root.iter("{*}Polygon"):
         sides = (f"{{*}}{side}BoundaryIs//{{*}}coordinates" for side in ("outer", "inner"))
         texts = [ring.text for side in sides for ring in polygon.iterfind(side)]

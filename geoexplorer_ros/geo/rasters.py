@@ -101,6 +101,16 @@ class Raster:
         ):
             return self._colours(view, out_shape=shape)
 
+    def over(self, other: "Raster", shape: tuple[int, int]) -> Picture:
+        """The ground that `other` shows, at `shape`."""
+        target, (rows, cols) = other._north_up, shape
+        grid = rasterio.transform.from_bounds(*target.bounds, cols, rows)
+        options = {"crs": target.crs, "transform": grid, "resampling": Resampling.bilinear}
+        with self._reading(), self._warped(self._file, width=cols, height=rows, **options) as view:
+            if not (picture := self._colours(view, out_shape=shape)).any():
+                raise InputError(f"{self.name} shows none of {other.name}; give one that does")
+        return picture
+
     def crop(self, centre: LatLon, side_m: float, side_px: int) -> Picture:
         half_m = side_m / 2
         return self.view(LocalFrame(centre), (-half_m, -half_m, half_m, half_m), (side_px, side_px))

@@ -44,6 +44,8 @@ class Terrain:
             raster.heights(frame, bounds_m, shape, method) for method in ("bilinear", "max", "min")
         )
         unknown = ~((lowest >= PLAUSIBLE_M[0]) & (highest <= PLAUSIBLE_M[1]))
+        if unknown.all():
+            raise InputError(f"{raster.name} is {frame.describe_far(raster.centre)}; check both")
         near = np.ones((2 * math.ceil(stray_m / step_m) + 1,) * 2, np.uint8)
         ground[unknown], highest[unknown], lowest[unknown] = np.nan, 0, 0
         highest, lowest = cv2.dilate(highest, near), cv2.erode(lowest, near)

@@ -1,10 +1,14 @@
 """Choosing the back end. One that is asked for by name is never replaced by another."""
 
+import logging
+
 from geoexplorer_ros.errors import InputError, SetupError
 from geoexplorer_ros.inference.bundle import Bundle
 from geoexplorer_ros.inference.engines import any_engines
 from geoexplorer_ros.inference.networks import Backend
 from geoexplorer_ros.inference.onnx_runtime import OnnxRuntime
+
+FALLBACK = ", since "
 
 
 def open_backend(bundle: Bundle, name: str) -> Backend:
@@ -21,5 +25,6 @@ def open_backend(bundle: Bundle, name: str) -> Backend:
         if name == "tensorrt":
             raise
         fallback = OnnxRuntime(bundle, cuda=False)
-        fallback.name += f", since {error}"  # which goes to the log and the diagnostics
+        fallback.name += f"{FALLBACK}{error}"  # which goes to the log and the diagnostics
+        logging.getLogger(__name__).warning("running on %s", fallback.name)
         return fallback

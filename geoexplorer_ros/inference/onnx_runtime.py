@@ -49,7 +49,8 @@ def open_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
     try:
         source = graph if isinstance(graph, bytes) else str(graph)
-        return onnxruntime.InferenceSession(source, options, [provider])
+        exact = {"use_tf32": "0"} if provider == CUDA else {}  # the seams need all of float32
+        return onnxruntime.InferenceSession(source, options, [(provider, exact)])
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = " ".join(str(error).split())
         raise BundleError(

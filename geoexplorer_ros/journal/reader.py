@@ -41,6 +41,7 @@ class Header(Line):
     name: Text
     key: str
     flight: int
+    simulated: bool
     rows: Side
     cols: Side
     barred: list[tuple[int, int]]
@@ -145,12 +146,15 @@ def read_journal(path: Path, header_only: bool = False) -> Journal:
     return journal
 
 
-def latest_journal(output: Path, key: str, header_only: bool = False) -> Journal | None:
+def latest_journal(
+    output: Path, key: str, simulated: bool, header_only: bool = False
+) -> Journal | None:
     """Of the search with that key. Flights are numbered, since a clock may be reset at boot."""
     flights = []
     for path in output.expanduser().glob(f"*/{PATTERN}"):
         with suppress(InputError):  # another search's trouble must not stop this one
-            if (header := read_journal(path, header_only=True).header) and header.key == key:
+            header = read_journal(path, header_only=True).header
+            if header and (header.key, header.simulated) == (key, simulated):
                 flights.append((header.flight, path.stat().st_size, path))
     return read_journal(max(flights)[2], header_only) if flights else None
 

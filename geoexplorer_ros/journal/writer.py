@@ -62,6 +62,7 @@ class JournalWriter:
         key: str = "",
         flight: int = 1,
         earlier: bytes = b"",
+        simulated: bool = False,
     ) -> None:
         """`earlier` is the lines, but for the first, of a journal that this one carries on."""
         rows, cols = self._grid.shape
@@ -75,6 +76,7 @@ class JournalWriter:
             "name": name,
             "key": key,
             "flight": flight,
+            "simulated": simulated,
             "rows": rows,
             "cols": cols,
             "barred": np.argwhere(~self._grid.open).tolist(),

@@ -19,10 +19,13 @@ BACKDROP_PX = 1400
 def brief_of(plan: Plan, agent: Agent) -> Brief:
     goal, prior, grid = goal_of_plan(plan), last_known_prior(plan), plan.layout.grid
     agent.match(goal, [])  # so that what it lacks is reported on the ground
+    stray = prior is not None and prior[grid.open].sum() < 0.3
     if plan.mission.map:
         old_map = Orthophoto(plan.mission.map, "map", plan.layout).whole()
         prior = agent.prior_from_map(goal, grid, old_map, prior)
     notes = [f"{name} is geotagged {place}" for name, place in geotags(plan).items()]
+    if stray:
+        notes.append("the last known position's circle lies mostly outside the open cells")
     return Brief(plan.path.name, plan.layout, goal, prior, plan.budget, backdrop(plan), notes)
 
 

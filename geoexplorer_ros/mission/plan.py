@@ -20,6 +20,7 @@ from geoexplorer_ros.search.grid import MAX_SIDE, Grid, Mask
 
 CELL_SHARE = 0.75  # of what the camera sees; the rest allows for tilt and for the aircraft's error
 HEIGHT_SHARE = 5 / 6  # of the ceiling, by default: the ground falls away within a cell
+ABOVE_CLEARANCE = 1.5  # by default at least, or a tree under a rangefinder would stop the search
 MARGIN_M = 2.0  # kept inside the clearance and the ceiling, for the autopilot's error in height
 MAX_HOME_M = 3000.0  # from the area's edge
 MOVES_A_CELL = 1.3  # enough to see every cell, with some doubling back
@@ -148,6 +149,11 @@ def _shapes(mission: Mission) -> tuple[LocalFrame, shapely.Geometry, shapely.Geo
         area = shapely.box(-east, -north, east, north)
     for path in mission.no_fly:
         outlines = read_outlines(path, "no-fly zone")
+        if outlines.loose:
+            raise InputError(
+                f"the no-fly zone {path} has lines or points, which would not be avoided; "
+                "draw polygons around them, or remove them"
+            )
         if not (found := outlines.no_fly or outlines.drawn):
             raise InputError(f"{path} has only fences to stay inside; draw an exclusion fence")
         if shapely.distance(in_frame(found, frame), area) > 100_000:
@@ -163,7 +169,8 @@ def _height_and_cell(limits: FlightLimits, lens: Lens) -> tuple[float, float]:
     cell_per_height = CELL_SHARE * lens.span
     needed_m = (limits.cell_m or 0) / cell_per_height
     lowest_m, highest_m = limits.clearance_m + MARGIN_M, limits.ceiling_m - MARGIN_M
-    height_m = limits.height_m or max(needed_m or HEIGHT_SHARE * limits.ceiling_m, lowest_m)
+    roomy_m = max(min(ABOVE_CLEARANCE * limits.clearance_m, highest_m), lowest_m)
+    height_m = limits.height_m or max(needed_m or HEIGHT_SHARE * limits.ceiling_m, roomy_m)
     if needed_m > min(height_m, highest_m):
         raise InputError(
             f"the camera covers a cell of {limits.cell_m:g} m only from {needed_m:.0f} m up, "

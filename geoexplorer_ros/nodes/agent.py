@@ -142,7 +142,8 @@ class AgentNode(LifecycleNode):
         self._goal_stamp_s = None
         if was_flying and fix:
             self._outputs.target(fix.east_m, fix.north_m, fix.up_m)
-        self._outputs.progress(self._searcher)
+        if self._searcher.sortie:  # else it was a journal that was aborted
+            self._outputs.progress(self._searcher)
 
     def _serve(
         self, action: Callable[[], None], _: Trigger.Request, response: Trigger.Response

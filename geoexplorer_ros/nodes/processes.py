@@ -60,7 +60,7 @@ def started(
             processes.append(subprocess.Popen(command, **options))  # type: ignore[call-overload]
         yield processes
     finally:
-        for process in reversed(processes):
+        for process in (*processes[1:], *processes[:1]):  # the autopilot, if any, is the first
             _stop(process)
 
 

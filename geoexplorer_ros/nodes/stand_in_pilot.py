@@ -33,7 +33,9 @@ class StandInPilot:
         self._began_s, self._flew, self._refusals = time.monotonic(), False, 0
         node.create_subscription(DiagnosticArray, "result", self._on_result, LATCHED)
         node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, STREAM)
-        print(f"flying over {area}", flush=True)
+        hopeless = area.startswith("synthetic") and not settings.truth
+        advice = "; your goal is not in it, so give an area to find it in" if hopeless else ""
+        print(f"flying over {area}{advice}", flush=True)
 
     def _on_result(self, message: DiagnosticArray) -> None:
         self._result = messages.to_result(message)

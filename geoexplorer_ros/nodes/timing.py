@@ -164,7 +164,8 @@ def _idle(aircraft: _Aircraft, pid: int, poses: bool) -> float:
 
 def _fly(aircraft: _Aircraft, pid: int, steps: int, label: str) -> Iterator[Figure]:
     """A frame that is lost counts in the time of the one that follows it."""
-    latencies_s, megabytes = [], []
+    latencies_s: list[float] = []
+    megabytes = []
     while len(latencies_s) < steps:
         if not latencies_s or aircraft.state == "not found":
             _start(aircraft)

@@ -48,6 +48,8 @@ def replay(agent: Agent, recording: Recording, optics: Optics, brief: Brief, pat
     journal.begin(
         recording.shots[0].fix.stamp_s, brief.name, brief.goal, len(cells) - 1, brief.backdrop
     )
+    for note in (*brief.notes, *recording.notes):
+        journal.event(recording.shots[0].fix.stamp_s, note)
     for cell, shots in progress(cells.items(), "cells", len(cells)):
         views = (view_of(Frame(0, shot.decode, optics), shot.fix, layout, cell) for shot in shots)
         tile = next((view.tile for view in views if view.tile is not None), None)

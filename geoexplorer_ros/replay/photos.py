@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
+from statistics import mode
 
 from lxml import etree
 from PIL import ExifTags, Image
@@ -17,6 +18,7 @@ from geoexplorer_ros.geo.frames import LatLon, LocalFrame
 from geoexplorer_ros.geo.geotags import read_geotag
 from geoexplorer_ros.pictures import FORMATS, as_picture, list_pictures
 from geoexplorer_ros.replay.recording import Recording, Shot
+from geoexplorer_ros.replay.turned import righted
 from geoexplorer_ros.sim.records import read_rows
 
 NEEDED = ("lat", "lon", "height_m", "heading_deg")
@@ -33,7 +35,7 @@ def read_photos(folder: Path, poses: Path | None, frame: LocalFrame | None) -> R
     }
     if not (facts := {path: known for path, known in facts.items() if "lat" in known}):
         raise InputError(f"no picture in {folder} has a geotag; give their positions with --poses")
-    shots, first = [], next(iter(facts.values()))
+    shots, lens = {}, _lens(next(iter(facts.values())))
     for path, known in facts.items():
         if missing := [name for name in NEEDED if name not in known]:
             raise InputError(f"{path} does not give its {missing[0]}; give that with --poses")
@@ -51,8 +53,35 @@ def read_photos(folder: Path, poses: Path | None, frame: LocalFrame | None) -> R
             known["height_m"],
             attitudes.enu_from_ned(*map(math.radians, angles)),
         )
-        shots.append(Shot(fix, partial(as_picture, path, "frame")))
-    return Recording(sorted(shots, key=lambda shot: shot.fix.stamp_s), _lens(first), frame, True)
+        shots[path] = Shot(fix, partial(as_picture, path, "frame"))
+    stated = {path for path in shots if "heading_deg" in given.get(path.name.lower(), {})}
+    kept, notes = _checked(shots, stated, lens) if lens else (list(shots.values()), [])
+    return Recording(sorted(kept, key=lambda shot: shot.fix.stamp_s), lens, frame, True, notes)
+
+
+def _checked(
+    shots: dict[Path, Shot], stated: set[Path], lens: Lens
+) -> tuple[list[Shot], list[str]]:
+    """A frame saved by another program than most is in doubt, unless its heading is stated."""
+    programs = {path: _program(path) for path in shots}
+    usual = mode(programs.values())
+    doubtful = [path for path in shots if programs[path] != usual and path not in stated]
+    kept, notes = [shot for path, shot in shots.items() if path not in doubtful], []
+    for path in doubtful:
+        edited = f"{path.name} was edited after the flight"
+        if (shot := righted(shots[path], kept, lens)) is None:
+            notes.append(f"{edited}, and is left out; give its heading_deg with --poses")
+            continue
+        kept.append(shot)
+        if shot.fix != shots[path].fix:
+            notes.append(f"{edited}, and is taken as upside down")
+    return kept, notes
+
+
+def _program(path: Path) -> object:
+    with suppress(OSError, ValueError), Image.open(path, formats=FORMATS) as image:
+        return image.getexif().get(ExifTags.Base.Software)
+    return None
 
 
 def _lens(known: dict[str, float]) -> Lens | None:

@@ -1,6 +1,6 @@
 """A recorded flight: frames, each with its pose."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from geoexplorer_ros.camera.lens import Lens
@@ -19,3 +19,4 @@ class Recording(NamedTuple):
     lens: Lens | None  # by its own metadata
     frame: LocalFrame | None  # where the poses' origin is, if it says
     camera_poses: bool  # the poses are the camera's, and heights are above the take-off point
+    notes: Sequence[str] = ()

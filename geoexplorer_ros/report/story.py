@@ -41,7 +41,12 @@ class Story:
 
     @property
     def title(self) -> str:
-        return plain(f"{self.journal.outcome.capitalize()}: {self.header.name}")
+        return plain(f"{self._mark}{self.journal.outcome.capitalize()}: {self.header.name}")
+
+    @property
+    def _mark(self) -> str:
+        """On every name, since map files are passed on in parts."""
+        return "SIMULATED " if self.header.simulated else ""
 
     @property
     def goal_text(self) -> str:
@@ -51,7 +56,10 @@ class Story:
     def places(self) -> list[tuple[str, Place]]:
         """Each with its name, best first."""
         found, ranked = self.journal.outcome == "found", enumerate(self.journal.candidates, 1)
-        return [("Found" if found and rank == 1 else f"Candidate {rank}", p) for rank, p in ranked]
+        return [
+            (self._mark + ("Found" if found and rank == 1 else f"Candidate {rank}"), p)
+            for rank, p in ranked
+        ]
 
     @cached_property
     def coverage(self) -> dict[str, Mask]:
@@ -76,6 +84,7 @@ class Story:
     def summary(self) -> dict[str, object]:
         return {
             "outcome": self.journal.outcome,
+            "simulated": self.header.simulated,
             "steps": len(self.steps),
             "candidates": [place.model_dump(exclude_none=True) for _, place in self.places],
             "cells": {name: int(cells.sum()) for name, cells in self.coverage.items()},

@@ -75,7 +75,7 @@ class Goal:
 
     @classmethod
     def all_of(cls, *goals: "Goal") -> "Goal":
-        """Several clues to one place."""
+        """Several clues to one place, each as an argument of its own."""
         for goal in goals:
             check_goal(goal)
         joined = cls(

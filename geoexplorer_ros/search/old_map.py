@@ -7,7 +7,8 @@ from geoexplorer_ros.pictures import MIN_SIDE_PX, Picture, PictureSource, as_pic
 from geoexplorer_ros.search.grid import Grid
 from geoexplorer_ros.search.senses import Senses
 
-TRUST = 0.8  # the rest of the belief stays as it was, so that a wrong map only delays a search
+TRUST = 0.9  # the rest of the belief stays as it was, so that a wrong map only delays a search
+TEMPER = 0.6  # a power of the belief: across dates its second and third choices are often right
 
 
 def read_map(image: PictureSource, grid: Grid) -> Picture:
@@ -29,4 +30,5 @@ def prior_from_map(senses: Senses, picture: Picture, weights: np.ndarray) -> np.
     for row, col in np.ndindex(weights.shape):
         senses.look((row, col), picture[rows[row] : rows[row + 1], cols[col] : cols[col + 1]])
     layers, _ = senses.layers()
-    return TRUST * layers[0].sum(0) + (1 - TRUST) * weights / weights.sum()
+    belief = layers[0].sum(0) ** TEMPER * weights ** (1 - TEMPER)
+    return TRUST * belief / belief.sum() + (1 - TRUST) * weights / weights.sum()

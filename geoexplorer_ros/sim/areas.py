@@ -63,6 +63,7 @@ class Scene:
     source: Picture | Windows
     earlier: Picture | None
     cell_px: int
+    aspect: float = 1.0  # the area's width over its height, before it was resized
 
     @classmethod
     def of(cls, area: Area, shape: tuple[int, int]) -> "Scene":
@@ -70,8 +71,12 @@ class Scene:
         size = (shape[1] * cell_px, shape[0] * cell_px)
         earlier = None if area.read_earlier is None else _resize(area.read_earlier(), size)
         if (raster := raster_of(area.path)) and raster.pixels > WINDOWED_PIXELS:
-            return cls(area.name, Windows(raster.part, size[::-1], raster.quick), earlier, cell_px)
-        return cls(area.name, _resize(area.read(), size), earlier, cell_px)
+            windows = Windows(raster.part, size[::-1], raster.quick)
+            return cls(area.name, windows, earlier, cell_px, raster.shape[1] / raster.shape[0])
+        picture = area.read()
+        return cls(
+            area.name, _resize(picture, size), earlier, cell_px, picture.shape[1] / len(picture)
+        )
 
     @property
     def flown(self) -> Picture:
@@ -96,13 +101,13 @@ def scene_cell_px(shape: tuple[int, int]) -> int:
     return min(CELL_PX, MAX_SCENE_PX // max(shape))
 
 
-def raster_of(path: Path | None) -> "Raster | None":
+def raster_of(path: Path | None, role: str = "area") -> "Raster | None":
     """If it is a TIFF."""
     if path is None or path.suffix.lower() not in TIFF_SUFFIXES or not path.is_file():
         return None
     from geoexplorer_ros.geo.rasters import Raster  # GDAL loads slowly
 
-    return Raster(path, "area")
+    return Raster(path, role)
 
 
 def synthetic_area(seed: int) -> Area:

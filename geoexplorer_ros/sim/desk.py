@@ -20,6 +20,8 @@ from geoexplorer_ros.sim.episodes import Episode
 from geoexplorer_ros.sim.outcome import Outcome, fly, outcome_of
 from geoexplorer_ros.sim.scenario import parse_cell, scenario
 
+MAX_STRETCH = 1.2
+
 
 @dataclass(frozen=True)
 class Job:
@@ -47,20 +49,30 @@ def picture_job(
     seed: int,
 ) -> Job:
     episode = next(scenario(area, goal, grid, budget, 1, seed, "uniform", photos, texts))
+    raster = raster_of(Path(area).expanduser())
     if old_map:
-        episode = replace(episode, old_map=as_picture(old_map, "map"))
+        earlier, shape = raster_of(Path(old_map).expanduser(), "map"), episode.scene.source.shape
+        if raster and earlier and raster.georeferenced and earlier.georeferenced:
+            episode = replace(episode, old_map=earlier.over(raster, (shape[0], shape[1])))
+        else:
+            episode = replace(episode, old_map=as_picture(old_map, "map"))
     if heading_deg is not None or width_cells is not None:
         if episode.scored or not goal:
             raise InputError("--heading and --width describe a goal picture; give one with --goal")
         aerial = Goal.aerial(goal, heading_deg, width_cells=width_cells)
         episode = replace(episode, goal=replace(episode.goal, aerials=aerial.aerials))
     places = None
-    if (raster := raster_of(Path(area).expanduser())) and raster.georeferenced:
+    if raster and raster.georeferenced:
         from geoexplorer_ros.geo.rasters import RasterPlaces
 
         places = RasterPlaces(raster, grid.shape)
     tags = {name: read_geotag(Path(name).expanduser()) for name in (goal, *photos) if name}
-    return Job(episode, places, [f"{name} is geotagged {tag}" for name, tag in tags.items() if tag])
+    notes = [f"{name} is geotagged {tag}" for name, tag in tags.items() if tag]
+    across = episode.scene.aspect * grid.rows / grid.cols
+    if not episode.scored and not 1 / MAX_STRETCH < across < MAX_STRETCH:
+        square = f"{grid.rows}x{max(round(grid.cols * across), 1)}"
+        notes.append(f"the cells are not square, which spoils matching; try --grid {square}")
+    return Job(episode, places, notes)
 
 
 def mission_job(agent: Agent, mission: Path, area: str, budget: int | None, seed: int) -> Job:

@@ -14,12 +14,13 @@ SETTINGS: dict[Flavour, dict[str, int | float]] = {
     PX4: {
         **{"COM_OBL_RC_ACT": 3, "COM_OF_LOSS_T": 1.0, "COM_RC_OVERRIDE": 3, "COM_LOW_BAT_ACT": 3},
         **{"NAV_RCL_ACT": 2, "GF_ACTION": 3, "GF_MAX_HOR_DIST": 1e5, "GF_MAX_VER_DIST": 1e4},
-        **{"RTL_RETURN_ALT": 30.0, "RTL_TYPE": 0},
+        **{"RTL_RETURN_ALT": 30.0, "RTL_TYPE": 0, "RTL_CONE_ANG": 0, "COM_RC_IN_MODE": 0},
     },
     ARDUCOPTER: {
         **{"BATT_FS_LOW_ACT": 2, "BATT_LOW_VOLT": 14.0, "BATT_LOW_MAH": 0, "FS_THR_ENABLE": 1},
         **{"FS_EKF_ACTION": 1, "FENCE_ENABLE": 1, "FENCE_ACTION": 1, "FENCE_TYPE": 7},
         **{"FENCE_RADIUS": 1e5, "FENCE_ALT_MAX": 1e4, "RTL_ALT": 1500},
+        **{"FS_EKF_THRESH": 0.8, "RTL_CONE_SLOPE": 0.0},
     },
 }
 PILOTED = {PX4: 3 << 16, ARDUCOPTER: 5}  # Position and Loiter

@@ -137,7 +137,8 @@ class Lockstep:
             except GeoExplorerError as error:
                 reply(False, str(error))
             else:
-                self.link.on_result(searcher.result())
+                if searcher.sortie:
+                    self.link.on_result(searcher.result())
                 reply(True, "")
         searcher.moves_affordable = self.link.moves_affordable
         searcher.advance(now_s, lambda _: self.link.on_result(searcher.result()))

@@ -24,7 +24,7 @@ class Builder:
             self._timings, ignore_mismatch=False
         ):
             raise SetupError(
-                f"{timing_cache} is not a timing cache of {device.platform}; give another file"
+                f"{timing_cache} is not a timing cache of {device.platform}; delete it"
             )
 
     def build(self, name: str, model: onnx.ModelProto) -> bytes:

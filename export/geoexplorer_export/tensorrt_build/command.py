@@ -65,6 +65,7 @@ def _run(args: argparse.Namespace) -> None:
 
     bundle = Bundle.open(args.bundle or SHIPPED)
     reference = Agent.on(OnnxRuntime(bundle, float32=True), bundle)
+    cpu = Agent.on(OnnxRuntime(bundle), bundle).networks.backend
     areas = (
         find_areas(args.images, "train") if args.images else [synthetic_area(n) for n in range(3)]
     )
@@ -96,7 +97,7 @@ def _run(args: argparse.Namespace) -> None:
     with staged(folder, {engines.INDEX, *(f"{name}.engine" for name in built)}) as new:
         engines.write_engines(new, built, device.platform, args.precision)
 
-    cpu, rows = OnnxRuntime(bundle), [["graph", "error", "engine, ms", "CPU, ms"]]
+    rows = [["graph", "error", "engine, ms", "CPU, ms"]]
     for name, error in errors.items():
         rows.append(
             [

@@ -13,7 +13,7 @@ from onnx import TensorProto
 from onnx.helper import make_node
 from onnx.numpy_helper import from_array, to_array
 
-from geoexplorer_export.quantise import large_layers
+from geoexplorer_export.layers import large_layers
 from geoexplorer_ros.inference.onnx_runtime import open_session
 from geoexplorer_ros.search.evidence import Floats
 
