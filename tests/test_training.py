@@ -116,7 +116,7 @@ def test_export_fails_and_writes_nothing_if_the_graphs_disagree(trained, tmp_pat
 
     honest = bundling.to_onnx
     monkeypatch.setattr(bundling, "to_onnx", crooked)
-    with pytest.raises(GeoExplorerError, match="agree with PyTorch"):
+    with pytest.raises(GeoExplorerError, match="agree with full precision"):
         bundling.export_bundle(trained, tmp_path / "b", [synthetic_area(0)], int8=False, episodes=8)
     assert not list(tmp_path.iterdir())
 

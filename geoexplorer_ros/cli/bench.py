@@ -72,8 +72,11 @@ def _steps(args: argparse.Namespace, areas: Sequence["Area"], scratch: Path) -> 
     rates = list(files.time_evaluation(options.load_agent(args), areas, args.episodes))
     published: dict[str, float] = {}
     if not args.no_baseline:
+        from geoexplorer_export.floors import time_stages
         from geoexplorer_export.published_design import time_published
+        from geoexplorer_ros.inference.bundle import SHIPPED, Bundle
 
+        yield from time_stages(options.load_agent(args), Bundle.open(args.bundle or SHIPPED), areas)
         published = time_published(steps.sample_tiles(areas)[:10], scratch)
     for name, ms in times.items():
         yield Figure(name, ms, "ms", published.get(name.replace(",", " ").split()[0]))

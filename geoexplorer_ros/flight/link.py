@@ -9,26 +9,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from typing import NamedTuple
 
-from geoexplorer_ros.flight import failsafes, preflight
+from geoexplorer_ros.flight import failsafes, hazards, preflight
+from geoexplorer_ros.flight.agent_watch import EXPIRY_S, AgentWatch
 from geoexplorer_ros.flight.carrot import Carrot, Point
 from geoexplorer_ros.flight.endurance import Endurance
+from geoexplorer_ros.flight.hazards import Exit
 from geoexplorer_ros.flight.mavlink.autopilot import Autopilot
 from geoexplorer_ros.flight.mavlink.flavours import mavlink
 from geoexplorer_ros.flight.mavlink.telemetry import Home, Telemetry
 from geoexplorer_ros.flight.pilot import Switch, order_in
-from geoexplorer_ros.flight.reports import OFF_ROUTE, Health, Result, State
+from geoexplorer_ros.flight.reports import Health, Result, State
 from geoexplorer_ros.flight.track import Fix
-from geoexplorer_ros.geo.frames import LocalFrame
 from geoexplorer_ros.mission.plan import Plan
 
 Reply = Callable[[bool, str], None]
 TICK_S, SETPOINT_S = 0.02, 0.03  # so a setpoint goes on every second tick
-TARGET_S = 1.0  # after which a target, or word of the agent's health, has expired
 ASK_S, CHECK_S, BRIEF_S = 0.7, 5.0, 120.0  # a long journal takes a while to go through
 PRIME_S, MODE_S = 1.2, 6.0  # PX4 enters Offboard only after a second of setpoints
-STUCK_S, HOME_SHIFT_M = 20.0, 5.0
 
 
 class Phase(Enum):
@@ -44,11 +42,6 @@ class Phase(Enum):
 class Rules:
     start_channel: int = 0
     rendered_frames_may_steer: bool = False
-
-
-class _Exit(NamedTuple):
-    returning: bool
-    reason: str
 
 
 class Link:
@@ -67,8 +60,7 @@ class Link:
         self._ask_agent, self._announce = ask_agent, announce
         self._endurance, self._switch = Endurance(plan), Switch(rules.start_channel)
         self._now_s = self._since_s = self._sent_s = -math.inf
-        self._health: tuple[float, Health] | None = None
-        self._target: tuple[float, Point] | None = None
+        self._agent = AgentWatch(plan.layout.digest)
         self._told: object = None
         self._abort_owed = False
         self._attitude: object = None
@@ -77,14 +69,14 @@ class Link:
         self._reply: Reply = _no_reply
         self._carrot: Carrot | None = None
         self._home: Home | None = None
-        self._exit: _Exit | None = None
+        self._exit: Exit | None = None
         self._first_mode, self._heartbeats, self._mode_asked = -1, 0, False
 
     def order(self, order: str, reply: Reply) -> None:
         """One of pilot.ORDERS. The reply to start and resume comes once the agent has begun."""
         if order in ("pause", "abort"):
             in_control = self.phase in (Phase.ENGAGING, Phase.FLYING)
-            self._stop(_Exit(order == "abort" and self._returns_afterwards, f"told to {order}"))
+            self._stop(Exit(order == "abort" and self._returns_afterwards, f"told to {order}"))
             self._ask_agent(order, _no_reply if in_control else reply)
             self._abort_owed = order == "abort" or self._abort_owed
             if in_control:
@@ -96,18 +88,19 @@ class Link:
         else:
             self._abort_owed = False
             self._attempt, self._order, self._reply = self._attempt + 1, order, reply
-            self._target, self._exit, self._sent_s = None, None, -math.inf
+            self._exit, self._sent_s = None, -math.inf
+            self._agent.forget_target()
             self._enter(Phase.CHECKING)
             if self._autopilot.telemetry:  # they may have been changed since the last start
                 self._autopilot.telemetry.settings.clear()
 
     def on_target(self, target: Point) -> None:
-        self._target = self._now_s, target
+        self._agent.on_target(target, self._now_s)
 
     def on_health(self, health: Health) -> None:
-        if health.warning and not (self._health and self._health[1].warning):
+        if health.warning and not self._agent.health.warning:
             self._say(health.warning, warning=True)
-        self._health = self._now_s, health
+        self._agent.on_health(health, self._now_s)
         if self._abort_owed and health.resumable:  # the agent was down when it was told
             self._ask_agent("abort", _no_reply)
 
@@ -119,7 +112,7 @@ class Link:
             self._told = result.state, result.moves
             if result.state is not State.SEARCHING and self.phase is not Phase.LEAVING:
                 returning = self._returns_afterwards and result.state is not State.PAUSED
-                self._exit = self._exit or _Exit(returning, f"the search is {result.state.value}")
+                self._exit = self._exit or Exit(returning, f"the search is {result.state.value}")
 
     def new_pose(self) -> Fix | None:
         """The pose, once for each attitude that the autopilot sends."""
@@ -195,20 +188,14 @@ class Link:
         if telemetry is None or not telemetry.connected(self._now_s):
             yield "no autopilot is heard; check the link's address and the cable"
             return
-        if doubt := self._autopilot.doubt or self._unsafe_frames(telemetry):
+        if doubt := self._doubt(telemetry):
             yield doubt
         yield from preflight.state_faults(telemetry, self._now_s)
         yield from preflight.place_faults(self._plan, telemetry, self._now_s)
         if not self.moves_affordable:
             yield "the battery has only enough for the way home; change it"
-        if not with_agent:
-            return
-        if self._health is None or self._now_s - self._health[0] > 2 * TARGET_S:
-            yield "the agent is not running; start it"
-        elif self._health[1].trouble and not self._health[1].trouble.startswith(OFF_ROUTE):
-            yield f"the agent is not ready: {self._health[1].trouble}"
-        elif self._health[1].layout != self._plan.layout.digest:
-            yield "the agent and the link have different missions; restart both with one"
+        if with_agent and (unready := self._agent.why_not_ready(self._now_s)):
+            yield unready
 
     def _briefed(self, attempt: int, begun: bool, message: str) -> None:
         if attempt != self._attempt or self.phase is not Phase.BRIEFING:
@@ -236,9 +223,12 @@ class Link:
         if self.phase is Phase.ENGAGING and telemetry.mode == flavour.ours:
             self._enter(Phase.FLYING)
             self._say("Search in control")
-        if reason := self._must_let_go(telemetry):
-            return self._let_go(reason)
-        assert fix and self._carrot and self._home
+        expected = self._first_mode if self.phase is Phase.ENGAGING else flavour.ours
+        if (reason := hazards.reason_to_let_go(telemetry, expected, self._now_s)) or fix is None:
+            return self._let_go(reason or "the pose is unknown")
+        if self.phase is not Phase.FLYING and self._now_s - self._since_s > MODE_S:
+            return self._let_go("the autopilot refuses to change its mode")
+        assert self._carrot and self._home
         target = self._steer(telemetry, fix[1:4]) if self.phase is Phase.FLYING else None
         self._carrot.advance(target, fix[1:4], self._now_s)
         if self._now_s - self._sent_s >= SETPOINT_S:
@@ -259,61 +249,34 @@ class Link:
             assert self._exit is not None
             self._autopilot.send_mode(flavour.home if self._exit.returning else flavour.hold)
 
-    def _must_let_go(self, telemetry: Telemetry) -> str | None:
-        """Reasons to send nothing more, not even a change of mode."""
-        expected = self._first_mode if self.phase is Phase.ENGAGING else telemetry.flavour.ours
-        if not telemetry.connected(self._now_s):
-            return "the autopilot is silent"
-        if telemetry.mode != expected:
-            return f"the mode is now {telemetry.flavour.mode_name(telemetry.mode)}"
-        if not telemetry.armed:
-            return "the aircraft is disarmed"
-        if self.phase is not Phase.FLYING and self._now_s - self._since_s > MODE_S:
-            return "the autopilot refuses to change its mode"
-        return telemetry.lost(self._now_s) or (None if self.pose() else "the pose is unknown")
-
     def _steer(self, telemetry: Telemetry, aircraft: Point) -> Point | None:
         """The target to fly to. Without one the setpoint stays where it is."""
-        if exit_ := self._exit or self._hazard(telemetry, aircraft):
+        assert self._carrot and self._home
+        doubt, clearance_m = self._doubt(telemetry), self._plan.limits.clearance_m
+        if exit_ := (
+            self._exit
+            or hazards.hazard_to_aircraft(telemetry, self._home, clearance_m, self._now_s)
+            or (Exit(False, doubt) if doubt else None)
+            or hazards.hazard_to_search(self._carrot, aircraft, self.moves_affordable)
+        ):
             self._stop(exit_)
             return None
-        if (reason := self._cannot_follow()) is None:
+        if (target := self._agent.target(self._now_s)) and self._carrot.allows(target):
             if self.holding:
                 self._say("Search goes on")
             self.holding = None
-            return self._target and self._target[1]
-        if self.holding is None and self._now_s - self._since_s > TARGET_S:
+            return target
+        reason = (
+            "the target is outside the fence" if target else self._agent.why_no_target(self._now_s)
+        )
+        if self.holding is None and self._now_s - self._since_s > EXPIRY_S:
             self.holding = self._now_s, reason
             self._say(f"Holding: {reason}", warning=True)
         elif self.holding and self._now_s - self.holding[0] > self._plan.limits.hold_s:
-            self._stop(_Exit(True, reason))
+            self._stop(Exit(True, reason))
         return None
 
-    def _hazard(self, telemetry: Telemetry, aircraft: Point) -> _Exit | None:
-        assert self._carrot and self._home and telemetry.home
-        if (range_m := telemetry.range_m(self._now_s)) < self._plan.limits.clearance_m:
-            return _Exit(False, f"the ground is only {range_m:.0f} m below")
-        if doubt := self._autopilot.doubt or self._unsafe_frames(telemetry):
-            return _Exit(False, doubt)
-        if telemetry.home != self._home and _shift_m(self._home, telemetry.home) > HOME_SHIFT_M:
-            return _Exit(False, "home has moved, so heights and the way back are unchecked")
-        if not self.moves_affordable:
-            return _Exit(True, "the battery is needed for the way home")
-        if self._carrot.strayed(aircraft):
-            return _Exit(True, "the aircraft cannot keep to its route")
-        if self.holding is None and self._carrot.stuck_s() > STUCK_S:
-            return _Exit(True, "the aircraft makes no headway")
-        return None
-
-    def _cannot_follow(self) -> str | None:
-        assert self._carrot is not None
-        if self._target is None or self._now_s - self._target[0] > TARGET_S:
-            alive = self._health and self._now_s - self._health[0] <= TARGET_S
-            trouble = self._health and self._health[1].trouble
-            return (trouble or "the agent sends no target") if alive else "the agent is silent"
-        return None if self._carrot.allows(self._target[1]) else "the target is outside the fence"
-
-    def _stop(self, exit_: _Exit) -> None:
+    def _stop(self, exit_: Exit) -> None:
         if self.phase in (Phase.CHECKING, Phase.BRIEFING):
             self._refuse(exit_.reason)
         elif self.phase is Phase.ENGAGING and not self._mode_asked:
@@ -345,23 +308,22 @@ class Link:
             self.moves_affordable = self._endurance.moves(*way, self._now_s)
 
     def _watch_switch(self, telemetry: Telemetry) -> None:
-        heard = telemetry.age_s(mavlink.MAVLINK_MSG_ID_RC_CHANNELS, self._now_s) < TARGET_S
+        heard = telemetry.age_s(mavlink.MAVLINK_MSG_ID_RC_CHANNELS, self._now_s) < EXPIRY_S
         up = self._switch.flicked(telemetry.channels if heard else (), self._now_s)
         if up:
-            self.order(
-                "resume" if self._health and self._health[1].resumable else "start", _no_reply
-            )
+            self.order("resume" if self._agent.health.resumable else "start", _no_reply)
         elif up is False:
             self.close()
 
-    def _unsafe_frames(self, telemetry: Telemetry) -> str | None:
-        rendered = self._health is not None and self._health[1].rendered
-        if rendered and not (telemetry.simulated or self._rules.rendered_frames_may_steer):
+    def _doubt(self, telemetry: Telemetry) -> str | None:
+        """Whether this is an aircraft that these frames may steer."""
+        allowed = telemetry.simulated or self._rules.rendered_frames_may_steer
+        if self._agent.health.rendered and not allowed:
             return (
                 "the frames are rendered, and the autopilot is not known to be simulated; "
                 "if that is meant, set rendered_frames_may_steer"
             )
-        return None
+        return self._autopilot.doubt
 
     @property
     def _returns_afterwards(self) -> bool:
@@ -385,8 +347,3 @@ def _no_reply(accepted: bool, message: str) -> None:
 
 def _acknowledge(autopilot: Autopilot, command: object, accepted: bool, message: str) -> None:
     autopilot.answer(command, accepted)
-
-
-def _shift_m(first: Home, second: Home) -> float:
-    across_m = LocalFrame(first.place).distance_m(second.place)
-    return math.hypot(across_m, first.above_sea_m - second.above_sea_m)

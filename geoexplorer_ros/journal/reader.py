@@ -15,6 +15,7 @@ from geoexplorer_ros.journal.writer import FORMAT_VERSION
 from geoexplorer_ros.search.grid import MAX_SIDE, Grid, Position, moved
 
 MAX_BYTES, MAX_LINE_BYTES = 1_000_000_000, 20_000_000
+WORTH_A_VISIT = 0.01  # the confidence of a runner-up, once the goal has been found
 PATTERN = "journal*.jsonl"
 OPENING = b'{"format_version":'
 Time = Annotated[float, Field(ge=0, le=2**33)]
@@ -113,7 +114,8 @@ class Journal:
         """The latest ranking or, if steps followed it, the latest estimate."""
         for line in reversed(self.lines):
             if isinstance(line, StepLine) and line.found:
-                return [line.estimate, *(c for c in line.candidates if _apart(c, line.estimate))]
+                others = (c for c in line.candidates if c.confidence >= WORTH_A_VISIT)
+                return [line.estimate, *(c for c in others if _apart(c, line.estimate))]
             if line.candidates or isinstance(line, StepLine):
                 return line.candidates or [line.estimate]  # type: ignore[union-attr]
         return []

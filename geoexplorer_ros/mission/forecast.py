@@ -20,7 +20,6 @@ class Forecast(NamedTuple):
     chance: float
     interval: tuple[float, float]  # Wilson's, 95%
     mean_moves: float
-    most_moves: int
 
 
 def forecast(agent: Agent, plan: Plan, scene: Scene, searches: int, seed: int) -> Forecast:
@@ -47,9 +46,7 @@ def forecast(agent: Agent, plan: Plan, scene: Scene, searches: int, seed: int) -
     chance, spread = successes / searches, 1.96**2 / searches
     middle = (chance + spread / 2) / (1 + spread)
     half = np.sqrt(spread * (chance * (1 - chance) + spread / 4)) / (1 + spread)
-    return Forecast(
-        chance, (max(middle - half, 0), min(middle + half, 1)), float(np.mean(moves)), max(moves)
-    )
+    return Forecast(chance, (max(middle - half, 0), min(middle + half, 1)), float(np.mean(moves)))
 
 
 def moves_a_battery(plan: Plan) -> int:

@@ -41,7 +41,6 @@ _SHAPES = [
         (4, SEAM_SIZE, TILE_PX),
     )
 ]
-FEATURE_SIZE = sum(shape.numel() for shape in _SHAPES)
 
 
 class Conv(nn.Module):
@@ -84,7 +83,7 @@ class TileEncoder(nn.Module):
         self.seams = nn.Conv1d(3 * SEAM_DEPTH_PX, SEAM_SIZE, 3, padding=1)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        """RGBA in 0..255, [n, TILE_PX, TILE_PX, 4], to packed Features, [n, FEATURE_SIZE]."""
+        """RGBA in 0..255, [n, TILE_PX, TILE_PX, 4], to packed Features, [n, size]."""
         pixels = pictures.permute(0, 3, 1, 2) / 255
         alpha = pixels[:, 3:]
         rgb = (pixels[:, :3] - 0.45) * 4 * alpha

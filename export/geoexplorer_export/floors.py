@@ -1,0 +1,57 @@
+"""Each stage of a step beside its floor: its multiplications at one core's best float32 rate."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import onnx
+
+from geoexplorer_export.parity import draw_searches, record_inputs
+from geoexplorer_ros.agent import Agent
+from geoexplorer_ros.bench.figures import Figure, seconds_of
+from geoexplorer_ros.inference.bundle import Bundle
+from geoexplorer_ros.inference.onnx_runtime import open_session
+from geoexplorer_ros.search import pinpoint
+from geoexplorer_ros.search.preprocessing import SCALES
+from geoexplorer_ros.sim.areas import Area
+
+SIDE = 512
+
+
+def time_stages(agent: Agent, bundle: Bundle, areas: Sequence[Area]) -> Iterator[Figure]:
+    episodes, stages = draw_searches(areas, 4, seed=0), {}
+    for graph, samples in record_inputs(agent, episodes).items():
+        products = _products(onnx.load_from_string(bundle.read(bundle.float_form(graph))))
+        stages[graph] = partial(agent.networks.backend.run, graph, *samples[0]), products
+    pairs = pinpoint.TILE_BLOBS * pinpoint.GOAL_BLOBS * len(SCALES)
+    finder, tile = pinpoint.Pinpointer(episodes[0].goal.aerials[0]), episodes[0].tile((0, 0), 0)
+    stages["pinpointer"] = (
+        partial(finder.find, tile),
+        pairs * len(pinpoint.RADII_PX) * pinpoint.SPOKES,
+    )
+    rate = _products_a_second()
+    for name, (call, products) in stages.items():
+        yield Figure(f"stage {name}", 1000 * seconds_of(call, 100), "ms")
+        yield Figure(f"stage {name}, floor", 1000 * products / rate, "ms")
+
+
+def _products(model: onnx.ModelProto) -> int:
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        shapes[value.name] = [side.dim_value for side in value.type.tensor_type.shape.dim]
+    total = 0
+    for node in (node for node in graph.node if node.op_type in ("Conv", "MatMul", "Gemm")):
+        first, second = (shapes[name] for name in node.input[:2])
+        each = math.prod(second[1:]) if node.op_type == "Conv" else first[-1]
+        total += each * math.prod(shapes[node.output[0]])
+    return total
+
+
+def _products_a_second() -> float:
+    square = f"float[{SIDE}, {SIDE}]"
+    text = '<ir_version: 9, opset_import: ["": 18]> '
+    text += f"g ({square} x) => ({square} y) {{y = MatMul(x, x)}}"
+    session = open_session(onnx.parser.parse_model(text).SerializeToString())
+    return SIDE**3 / seconds_of(partial(session.run, None, {"x": np.ones((SIDE, SIDE), "f4")}), 30)

@@ -1,0 +1,41 @@
+"""What the link has last heard from the agent, and whether that is still to be trusted."""
+
+import math
+
+from geoexplorer_ros.flight.carrot import Point
+from geoexplorer_ros.flight.reports import OFF_ROUTE, Health
+
+EXPIRY_S = 1.0  # of a target, and of word of its health
+
+
+class AgentWatch:
+    def __init__(self, layout_digest: str) -> None:
+        self.health, self._layout_digest = Health(), layout_digest
+        self._health_s = -math.inf
+        self._target: tuple[float, Point] | None = None
+
+    def on_health(self, health: Health, now_s: float) -> None:
+        self.health, self._health_s = health, now_s
+
+    def on_target(self, target: Point, now_s: float) -> None:
+        self._target = now_s, target
+
+    def forget_target(self) -> None:
+        self._target = None
+
+    def target(self, now_s: float) -> Point | None:
+        return self._target[1] if self._target and now_s - self._target[0] <= EXPIRY_S else None
+
+    def why_no_target(self, now_s: float) -> str:
+        if now_s - self._health_s > EXPIRY_S:
+            return "the agent is silent"
+        return self.health.trouble or "the agent sends no target"
+
+    def why_not_ready(self, now_s: float) -> str | None:
+        if now_s - self._health_s > 2 * EXPIRY_S:
+            return "the agent is not running; start it"
+        if self.health.trouble not in ("", OFF_ROUTE):  # a resume mends that one
+            return f"the agent is not ready: {self.health.trouble}"
+        if self.health.layout != self._layout_digest:
+            return "the agent and the link have different missions; restart both with one"
+        return None
