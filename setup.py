@@ -58,6 +58,7 @@ setup(
         "rich>=11",
         "rosbags>=0.10",
         "shapely>=2.0",
+        "threadpoolctl>=3.1",
         "tokenizers>=0.19",
     ],
     extras_require={

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from geoexplorer_ros.pictures import Picture
 from geoexplorer_ros.search.evidence import LATTICE, OVERLAPS, Floats
@@ -28,6 +29,8 @@ MIN_SIGNIFICANCE = 24.0  # Fisher's z of the correlation, times the root of the 
 SIGHTING_NATS, SIGHTING_CELLS = 13.0, 0.1
 SAME_DAY_SHARE = 0.6  # the prior chance that the goal can be pinpointed at all
 
+# For products this small, waiting for a second core that is busy doubles a step's time.
+_ONE_THREAD = ThreadpoolController().wrap(limits=1, user_api="blas")
 # Points are complex numbers, x + iy in pixels, so that a turn and a scale are one product.
 _PATTERN = np.outer(RADII_PX, np.exp(2j * np.pi * np.arange(SPOKES) / SPOKES)).ravel()
 _PATTERN = _PATTERN.astype(np.complex64)
@@ -72,12 +75,14 @@ class _Blobs(NamedTuple):
 
 
 class Pinpointer:
+    @_ONE_THREAD
     def __init__(self, goal: Aerial) -> None:
         self._heading_deg = goal.heading_deg
         self._smooth, self._detail = _filter(_grey(scaled_goal(goal, CELL_PX)))
         count = round(GOAL_BLOBS * self._smooth.size / CELL_PX**2)
         self._blobs = _blobs(self._smooth, self._detail, count, SCALES)
 
+    @_ONE_THREAD
     def find(self, tile: Picture) -> Sighting | None:
         smooth, detail = _filter(resize(_grey(tile), CELL_PX, CELL_PX))
         fit = self._vote(_blobs(smooth, detail, TILE_BLOBS, (1.0,)))
