@@ -1,5 +1,6 @@
 """An onboard search agent for drones. The public names load on first use, to start quickly."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from geoexplorer_ros.search.goal import Goal
     from geoexplorer_ros.search.grid import Grid
     from geoexplorer_ros.search.loop import Search, Step
+
+# Recent releases of ONNX Runtime report to Microsoft on Linux too, unless told before loading.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = ["Agent", "GeoExplorerError", "Goal", "Grid", "Search", "Step"]

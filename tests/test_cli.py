@@ -2,6 +2,8 @@
 
 import json
 import math
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -67,3 +69,9 @@ def test_bench_reports_the_agents_memory_within_its_limit(cli):
     figures = {row["name"]: row["value"] for row in json.loads(output)}
     assert status == 0 and "step on 64x64, last 100 of 1000" in figures
     assert 30 < figures["peak memory of a search"] < 200
+
+
+def test_onnx_runtime_is_loaded_with_its_telemetry_off():
+    script = "import os, sys, geoexplorer_ros; "
+    script += "print('onnxruntime' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert subprocess.check_output([sys.executable, "-c", script], env={}, text=True) == "False 1\n"

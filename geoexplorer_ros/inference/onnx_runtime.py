@@ -11,6 +11,7 @@ from geoexplorer_ros.inference.networks import signature
 from geoexplorer_ros.search.evidence import Floats
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+onnxruntime.disable_telemetry_events()  # for a program that loaded it before this package
 
 
 class OnnxRuntime:

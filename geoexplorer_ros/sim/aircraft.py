@@ -21,6 +21,7 @@ from geoexplorer_ros.sim.flight_modes import FlightModes
 
 FLAVOURS = {"px4": PX4, "ardupilot": ARDUCOPTER}
 TICK_S = 0.02
+HANDOVER_S = 0.7  # it flies on after a Ctrl-C, for the link to hand it back
 
 
 def start_cell(plan: Plan, seed: int) -> Cell:
@@ -76,15 +77,15 @@ def main() -> None:
     parser.add_argument("--address", default="udpout:127.0.0.1:14540")
     parser.add_argument("--seed", type=int, default=0)
     args, _ = parser.parse_known_args()  # ros2 launch adds --ros-args
+    ends_s: list[float] = []
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit())
+        signal.signal(number, lambda *_: ends_s.append(time.monotonic() + HANDOVER_S))
     try:
         plan, port = read_plan(args.mission), Port(args.address)
     except GeoExplorerError as error:
         sys.exit(f"error: {error}")
-    fly_in_real_time(
-        aircraft_over(plan, start_cell(plan, args.seed), port, args.autopilot, args.seed)
-    )
+    autopilot = aircraft_over(plan, start_cell(plan, args.seed), port, args.autopilot, args.seed)
+    fly_in_real_time(autopilot, until=lambda: ends_s and time.monotonic() > ends_s[0])
 
 
 if __name__ == "__main__":
