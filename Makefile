@@ -5,8 +5,9 @@ BIN := $(VENV)/bin
 HAS_ROS := $(shell $(PYTHON) -c 'import rclpy' 2>/dev/null && echo yes)
 # ROS from apt imports apt's Python packages, and its compiled messages need the NumPy they were built for.
 ROS_NUMPY = $(if $(HAS_ROS),'numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__[0])').*')
-# Many tests wait for nodes that run in real time.
+# Many tests wait for nodes that run in real time, so two run at once, with a thread each.
 PYTEST := pytest -n 2 --dist loadfile
+test test-oldest: export OMP_NUM_THREADS := 1
 
 .PHONY: demo test test-oldest lint
 
